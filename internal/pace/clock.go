@@ -1,0 +1,49 @@
+package pace
+
+import (
+	"context"
+	"math"
+	"time"
+)
+
+// Never is the instant, or the wait, that does not come.
+const Never time.Duration = math.MaxInt64
+
+// A Clock reads monotonic time as the span since it was made. Each limiter has
+// its own, because a package-level start would lie outside a synctest bubble.
+type Clock struct{ start time.Time }
+
+// NewClock returns a clock that reads zero now.
+func NewClock() Clock { return Clock{time.Now()} }
+
+// Now returns the current reading.
+func (c Clock) Now() time.Duration { return time.Since(c.start) }
+
+// At returns the reading that c will show at t.
+func (c Clock) At(t time.Time) time.Duration {
+	now := time.Now()
+	at := Add(now.Sub(c.start), t.Sub(now))
+	if at <= 0 || at == Never {
+		return max(at, 0)
+	}
+	// A t without a monotonic reading goes by the wall clock, which may have been
+	// set since c started. Rounding that drift keeps equal times equal.
+	steady := t.Sub(c.start)
+	return steady + (at - steady).Round(time.Millisecond)
+}
+
+// Deadline returns the reading at which ctx ends, or Never.
+func (c Clock) Deadline(ctx context.Context) time.Duration {
+	if t, ok := ctx.Deadline(); ok {
+		return c.At(t)
+	}
+	return Never
+}
+
+// Add returns the instant d after at, or Never if that is out of range.
+func Add(at, d time.Duration) time.Duration {
+	if d > 0 && at > Never-d {
+		return Never
+	}
+	return at + d
+}

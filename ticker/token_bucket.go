@@ -1,0 +1,196 @@
+package ticker
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+)
+
+// A TokenBucket is a channel of tokens that a ticker refills. It lets a burst
+// through at once, and then keeps to its rate. Call Stop to end its goroutine.
+type TokenBucket struct {
+	// tokens has burst−1 slots. The last token of a full bucket is in refill's
+	// hand, parked on the send, so the first receive is what restarts the clock.
+	tokens chan struct{}
+	pacer  *pace.Pacer   // holds tokens that are earned but not yet in the channel
+	front  chan struct{} // held by the one waiter who is gathering tokens
+}
+
+// refill is the bucket's goroutine. It either sleeps until a token is due or
+// offers one, so a full bucket has no ticker running. It ends on Stop.
+func (b *TokenBucket) refill() {
+	defer close(b.pacer.Done)
+	ticker := time.NewTicker(pace.Never)
+	ticker.Stop()
+	defer ticker.Stop()
+	for {
+		var offer chan<- struct{}
+		if b.pacer.Ready(ticker) {
+			offer = b.tokens
+		}
+		select {
+		case offer <- struct{}{}:
+			b.pour(1, pourBatch)
+		case <-ticker.C:
+		case <-b.pacer.Nudge:
+		case <-b.pacer.Stop:
+			return
+		}
+	}
+}
+
+// pourBatch bounds how long refill goes without looking at the clock.
+const pourBatch = 1024
+
+// pour follows the tokens already sent with those that are owed and fit, up to
+// most in all, and charges for them after delivery.
+//
+// The pacer may then save up only as many as there is room for now. Otherwise a
+// late refill would pour a second burst into room that was made while it overslept.
+func (b *TokenBucket) pour(sent, most int64) {
+	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) {
+		for owed := min(unsent.Owed(now), most); sent < owed && pace.Signal(b.tokens); {
+			sent++
+		}
+		room := cap(b.tokens) - len(b.tokens) + 1
+		now = b.pacer.Now() // after the room, so that a stall in between earns nothing
+		unsent.Take(now, sent)
+		unsent.SetBurst(now, int64(room))
+	})
+}
+
+// NewTokenBucket returns a full bucket. The burst is from 1 to 4,194,304, since
+// each token is really put in the channel; a [Meter] takes larger ones.
+func NewTokenBucket(r Rate, burst int) (*TokenBucket, error) {
+	if err := cmp.Or(pace.Rate(r).Check("rate"), checkTokenBurst(burst)); err != nil {
+		return nil, err
+	}
+	return startTokenBucket(pace.NewClock(), pace.NewBucket(pace.Rate(r), int64(burst))), nil
+}
+
+func checkTokenBurst(burst int) error {
+	return invalid.Range("token bucket burst", burst, 1, pace.MaxTokens)
+}
+
+func startTokenBucket(clock pace.Clock, level pace.Bucket) *TokenBucket {
+	b := &TokenBucket{
+		tokens: make(chan struct{}, level.Burst()-1),
+		pacer:  pace.NewPacer(clock, level),
+		front:  make(chan struct{}, 1),
+	}
+	b.pour(0, level.Burst())
+	go b.refill()
+	return b
+}
+
+// C returns the channel to select on: one receive takes one token. It is never
+// closed. To poll, use Allow, which also sees a token that is still on its way.
+func (b *TokenBucket) C() <-chan struct{} { return b.tokens }
+
+// Allow takes a token if one is due, and reports whether it did.
+func (b *TokenBucket) Allow() bool {
+	if pace.Signalled(b.tokens) {
+		return true
+	}
+	for now := b.pacer.Now(); b.pacer.Due() <= now; {
+		select {
+		case <-b.tokens:
+			return true
+		case b.pacer.Nudge <- struct{}{}:
+		case <-b.pacer.Stop:
+			return false
+		}
+	}
+	return pace.Signalled(b.tokens)
+}
+
+// Wait is WaitN(ctx, 1).
+func (b *TokenBucket) Wait(ctx context.Context) error { return b.WaitN(ctx, 1) }
+
+// WaitN takes n tokens, first come, first served. If ctx ends first, it takes
+// none and returns ctx's error. More than the burst is [ErrTooLarge], and a
+// stopped bucket gives [ErrStopped].
+func (b *TokenBucket) WaitN(ctx context.Context, n int) error {
+	if err := cmp.Or(pace.CheckN(n, int64(cap(b.tokens)+1)), b.stopped(), ctx.Err()); err != nil || n == 0 {
+		return err
+	}
+	select {
+	case b.front <- struct{}{}:
+		defer func() { <-b.front }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for got := range n {
+		select {
+		case <-b.tokens:
+		case <-b.pacer.Stop:
+			return ErrStopped
+		case <-ctx.Done():
+			b.giveBack(got)
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (b *TokenBucket) giveBack(n int) {
+	if n == 0 {
+		return
+	}
+	b.pacer.Sync()
+	b.pour(0, 0) // learn of the room that these tokens left
+	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) { unsent.Take(now, -int64(n)) })
+	b.pacer.Sync()
+}
+
+// SetRate changes the rate, for those already waiting too. Tokens already earned stay.
+func (b *TokenBucket) SetRate(r Rate) error {
+	if err := cmp.Or(pace.Rate(r).Check("rate"), b.stopped()); err != nil {
+		return err
+	}
+	b.pacer.SetRate(pace.Rate(r))
+	return nil
+}
+
+// Resize stops b and returns a bucket with a new burst that carries on with b's
+// rate and tokens, so the change grants no fresh burst. It is a new bucket
+// because a channel cannot change its size. On an error b is as it was.
+func (b *TokenBucket) Resize(burst int) (next *TokenBucket, err error) {
+	if err := checkTokenBurst(burst); err != nil {
+		return nil, err
+	}
+	b.pacer.Halt(func() {
+		left := b.empty()
+		b.pacer.With(func(unsent *pace.Bucket, now time.Duration) {
+			level := *unsent
+			level.SetBurst(now, int64(burst))
+			level.Take(now, -left)
+			next = startTokenBucket(b.pacer.Clock, level)
+		})
+	})
+	if next == nil {
+		return nil, ErrStopped
+	}
+	return next, nil
+}
+
+// Stop empties the bucket and ends its goroutine. Waiters get [ErrStopped].
+// It may be called more than once.
+func (b *TokenBucket) Stop() { b.pacer.Halt(func() { b.empty() }) }
+
+func (b *TokenBucket) empty() (tokens int64) {
+	for pace.Signalled(b.tokens) {
+		tokens++
+	}
+	return tokens
+}
+
+func (b *TokenBucket) stopped() error {
+	if pace.Signalled(b.pacer.Stop) {
+		return ErrStopped
+	}
+	return nil
+}
