@@ -1,0 +1,179 @@
+package pool_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+// BenchmarkDelivered reports the share of the rate that a pool delivers at burst 1.
+func BenchmarkDelivered(b *testing.B) {
+	for _, kind := range kinds {
+		for _, perSecond := range []int{1_000, 10_000, 100_000} {
+			b.Run(fmt.Sprintf("%s/%d", kind.name, perSecond), func(b *testing.B) {
+				p := newPool(b, nothing, pool.Config[int]{Workers: 64, Limit: kind.limit(ticker.Per(perSecond, time.Second))})
+				submitAll(b, b.Context(), p)
+				b.ReportMetric(100*float64(b.N-1)/b.Elapsed().Seconds()/float64(perSecond), "%delivered")
+			})
+		}
+	}
+}
+
+// BenchmarkJob reports the cost of an empty job.
+func BenchmarkJob(b *testing.B) {
+	fast := ticker.Per(1e9, time.Second)
+	for _, limit := range []pool.Limit{{}, pool.TokenBucket(fast, 4096), pool.LeakyBucket(fast)} {
+		b.Run(strings.Split(limit.String(), "(")[0], func(b *testing.B) {
+			submitAll(b, context.Background(), newPool(b, nothing, pool.Config[int]{Workers: 64, Limit: limit}))
+		})
+	}
+}
+
+func submitAll(b *testing.B, ctx context.Context, p *pool.Pool[int]) {
+	b.ReportAllocs()
+	b.ResetTimer()
+	for i := range b.N {
+		if err := p.Submit(ctx, i); err != nil {
+			b.Fatal(err)
+		}
+	}
+	require.NoError(b, p.WaitIdle(ctx))
+	b.StopTimer()
+}
+
+// BenchmarkBacklog reports the cost of a job while a given number wait. Jobs have
+// ten priorities, and one attempt in eight fails and backs off.
+func BenchmarkBacklog(b *testing.B) {
+	for _, waiting := range []int{1_000, 1_000_000} {
+		b.Run(strconv.Itoa(waiting), func(b *testing.B) { steadyState(b, waiting, pool.Keys[int]{}) })
+	}
+}
+
+// BenchmarkKeys is BenchmarkBacklog with 200,000 waiting, spread at random over keys that each have a rate.
+func BenchmarkKeys(b *testing.B) {
+	for _, n := range []int{100, 100_000} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			names := keyNames(n)
+			limit := pool.TokenBucket(ticker.Per(1_000_000, time.Second), 1000)
+			steadyState(b, 200_000, pool.Keys[int]{
+				Of:    func(i int) string { return names[scatter(i)>>8%uint64(n)] },
+				Limit: func(string) pool.Limit { return limit },
+			})
+		})
+	}
+}
+
+// steadyState keeps the backlog constant: each job that ends submits another.
+func steadyState(b *testing.B, waiting int, keys pool.Keys[int]) {
+	var (
+		p               *pool.Pool[int]
+		attempts, ended atomic.Int64
+		warm, finished  = make(chan struct{}), make(chan struct{})
+		errFlaky        = errors.New("flaky")
+	)
+	p = newPool(b, func(context.Context, int) error {
+		if attempts.Add(1)%8 == 0 {
+			return errFlaky
+		}
+		return nil
+	}, pool.Config[int]{
+		Workers:     1,
+		Capacity:    waiting + 1,
+		Keys:        keys,
+		MaxAttempts: 100,
+		Backoff:     func(int, int, error) time.Duration { return 100 * time.Microsecond },
+		Priority:    func(i int) int { return int(scatter(i) % 10) },
+		OnDone: func(int, error) {
+			n := int(ended.Add(1))
+			_ = p.TrySubmit(context.Background(), waiting+n) // refused only by the final Stop
+			switch n {
+			case waiting:
+				close(warm)
+			case waiting + b.N:
+				close(finished)
+			}
+		},
+	})
+	p.Pause()
+	for i := range waiting {
+		require.NoError(b, p.TrySubmit(context.Background(), i))
+	}
+	p.Resume()
+	<-warm
+	b.ResetTimer()
+	<-finished
+	b.StopTimer()
+}
+
+// BenchmarkKeyMemory reports what a refilling key costs, and what is left once it has refilled.
+func BenchmarkKeyMemory(b *testing.B) {
+	const n = 100_000
+	names := keyNames(n)
+	for b.Loop() {
+		p := newPool(b, nothing, pool.Config[int]{Workers: 1, Keys: pool.Keys[int]{
+			Of:    func(i int) string { return names[i] },
+			Limit: func(string) pool.Limit { return pool.LeakyBucket(ticker.Per(1, time.Second)) },
+		}})
+		before := liveHeap()
+		for i := range n {
+			require.NoError(b, p.Submit(context.Background(), i))
+		}
+		require.NoError(b, p.WaitIdle(context.Background()))
+		b.ReportMetric(float64(liveHeap()-before)/float64(p.Stats().Keys), "B/key")
+		time.Sleep(1500 * time.Millisecond)
+		b.ReportMetric(float64(liveHeap()-before)/n, "B/key-refilled")
+	}
+}
+
+// BenchmarkMapMemory reports the most live heap seen at ten points in a Map.
+func BenchmarkMapMemory(b *testing.B) {
+	for _, n := range []int{1_000_000, 10_000_000} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			for b.Loop() {
+				before, peak := liveHeap(), int64(0)
+				results, err := pool.Map(b.Context(), upTo(n), double, pool.Config[int]{Workers: 64})
+				require.NoError(b, err)
+				for r := range results {
+					if r.In%(n/10) == n/20 {
+						peak = max(peak, liveHeap()-before)
+					}
+				}
+				b.ReportMetric(float64(peak)/1024, "peak-KiB")
+			}
+		})
+	}
+}
+
+func keyNames(n int) []string {
+	names := make([]string, n)
+	for i := range names {
+		names[i] = "tenant-" + strconv.Itoa(i)
+	}
+	return names
+}
+
+// scatter maps consecutive numbers to unrelated ones.
+func scatter(i int) uint64 {
+	x := uint64(i) * 0x9e3779b97f4a7c15
+	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
+	return x ^ x>>32
+}
+
+func liveHeap() int64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return int64(m.HeapAlloc)
+}
