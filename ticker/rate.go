@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math"
 	"math/big"
-	"strings"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
@@ -37,23 +36,19 @@ func (r Rate) String() string {
 	case !pace.Rate(r).Valid():
 		return fmt.Sprintf("%d/%v", n, d)
 	}
-	// A whole count per second, minute, hour or day reads best. Failing that the
-	// shortest spelling wins, with a head start for a bare unit or a count of one.
-	best, bestScore := "", math.MaxInt
+	// A whole count per second, minute, hour or day reads best, and failing that
+	// the spelling with the fewest digits.
+	best, fewest := "", math.MaxInt
 	for i, u := range units {
 		perUnit := new(big.Rat).Mul(big.NewRat(n, int64(d)), big.NewRat(int64(u.span), 1))
-		s := perUnit.String() + u.names[0]
-		score := len(s)
+		numbers := perUnit.String()
 		if perUnit.IsInt() {
-			s = fmt.Sprintf("%v/%s", perUnit.Num(), u.names[0])
-			if score = len(s) - 3; i < everydayUnits {
-				return s
+			if numbers = perUnit.Num().String() + "/"; i < everydayUnits {
+				return numbers + u.names[0]
 			}
-		} else if strings.HasPrefix(s, "1/") {
-			score -= 2
 		}
-		if score < bestScore {
-			best, bestScore = s, score
+		if len(numbers) < fewest {
+			best, fewest = numbers+u.names[0], len(numbers)
 		}
 	}
 	return best
