@@ -216,7 +216,3 @@ func (g *Gate) wakeFirst() {
 		Signal(first.Value.wake)
 	}
 }
-
-func tooLate(wait time.Duration) error {
-	return fmt.Errorf("drip: the next permit is %v away: %w", wait, context.DeadlineExceeded)
-}

@@ -1,0 +1,122 @@
+package httplimit
+
+import (
+	"math"
+	"time"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+// The constants of a search. They aim at one refusal in about 250 requests once it has settled.
+const (
+	leastDoubt, mostDoubt = 0.02, 0.25
+	firstDoubt            = 0.5 // before there is an estimate at all
+
+	usualBurst = 48  // so many admitted before the first wave say little about the rate
+	deepestCut = 0.5 // of the rate, for a later wave; an idle spell makes an estimate far too low
+	patience   = 5   // a climb takes patience/doubt successes,
+	roundTrips = 8   // and at least this many round trips, so that it cannot outrun its answers
+)
+
+// A search looks for a server's limit.
+//
+// When a server refuses, its bucket is empty. So what it admitted between two
+// waves of refusals, over the time between them, is its rate, give or take one
+// request. The search drops just under that estimate, by its doubt, and climbs
+// back through it: briskly if the estimate rests on few requests, slowly if on
+// many, and ever faster once the next wave is overdue.
+type search struct {
+	ceiling pace.Rate
+	floor   float64 // like rate, in requests a second
+	rate    float64
+
+	sent     int64
+	wave     departure // the request whose refusal began the last wave
+	waveEnd  int64     // the last request sent before that refusal came back
+	refusals int64     // since the wave began, its first included
+	doubt    float64   // in the estimate, as a share of it
+	climbed  float64   // since the wave; at 1 the rate is as far over the estimate as it began under
+}
+
+// A departure is how things stood when a request was sent.
+type departure struct {
+	seq    int64 // from 1
+	at     time.Duration
+	rate   float64
+	waited bool // the rate held it back
+}
+
+func newSearch(ceiling pace.Rate, longestGap time.Duration) *search {
+	return &search{ceiling: ceiling, floor: 1 / longestGap.Seconds(), rate: ceiling.PerSecond(), doubt: leastDoubt}
+}
+
+func (s *search) depart(now time.Duration, waited bool) departure {
+	s.sent++
+	return departure{s.sent, now, s.rate, waited}
+}
+
+// refused slows down and reports true, unless d belongs to a wave that has done so already.
+func (s *search) refused(d departure) bool {
+	if d.seq <= s.waveEnd {
+		s.refusals++
+		return false
+	}
+	admitted := float64(max(d.seq-max(s.wave.seq, 1)-s.refusals, 0))
+	if s.wave.seq == 0 {
+		s.doubt = firstDoubt
+		s.set(s.rate * (admitted + 1) / (admitted + 1 + usualBurst))
+	} else {
+		// A rate far above the estimate means that the limit has moved, so that is doubt too.
+		estimate := min((admitted+0.5)/(d.at-s.wave.at).Seconds(), d.rate)
+		s.doubt = min(max(1/(admitted+1), (1-estimate/d.rate)/4, leastDoubt), mostDoubt)
+		s.set(max(estimate*(1-s.doubt), s.rate*deepestCut))
+	}
+	s.wave, s.waveEnd, s.refusals, s.climbed = d, s.sent, 1, 0
+	return true
+}
+
+// served speeds up and reports true, if d's success is a reason to.
+func (s *search) served(d departure) bool {
+	if !d.waited || d.seq <= s.waveEnd || s.atCeiling() {
+		return false
+	}
+	inFlight := float64(s.sent - d.seq + 1)
+	step := min(s.doubt/patience, 1/(roundTrips*inFlight))
+	s.climbed += step
+	overdue := max(1, math.Pow(s.climbed, 3))
+	s.set(s.rate * min(1+2*s.doubt*step*overdue, 2))
+	return true
+}
+
+func (s *search) setCeiling(r pace.Rate) {
+	if s.atCeiling() {
+		s.rate = r.PerSecond()
+	}
+	s.ceiling = r
+	s.set(s.rate)
+}
+
+func (s *search) set(rate float64) { s.rate = min(max(rate, s.floor), s.ceiling.PerSecond()) }
+
+func (s *search) atCeiling() bool { return s.rate >= s.ceiling.PerSecond() }
+
+// pace returns the rate to keep to.
+func (s *search) pace() pace.Rate { return s.rounded(10_000) }
+
+// rounded returns the rate, rounded down to a whole count of at least the given
+// size in a second, or else in a longer span.
+func (s *search) rounded(count float64) pace.Rate {
+	if s.atCeiling() {
+		return s.ceiling
+	}
+	span := time.Second
+	for _, longer := range []time.Duration{time.Minute, time.Hour, 24 * time.Hour} {
+		if s.rate*span.Seconds() < count {
+			span = longer
+		}
+	}
+	if n := s.rate * span.Seconds(); n >= 1 {
+		return pace.Per(int64(min(n, 1<<62)), span)
+	}
+	return pace.Per(1, duration(1/s.rate, time.Second))
+}

@@ -1,0 +1,91 @@
+package httplimit
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/ticker"
+)
+
+// Config describes a [Transport]. Only Rate is required.
+type Config struct {
+	// Base sends the requests. The default is http.DefaultTransport.
+	Base http.RoundTripper
+
+	// Rate is the limit for each key. With Adaptive it is the ceiling.
+	Rate ticker.Rate
+
+	// Burst is how many requests a key may send at once after a lull, up to 2⁴⁰.
+	// The default is 1.
+	Burst int
+
+	// Adaptive finds each key's limit from the server's refusals. A key starts at
+	// Rate, slows down once for each wave of refusals, and probes upward while its
+	// callers are kept waiting. It never passes Rate, which cannot be unlimited,
+	// and does not fall below one request in MaxWait. What it has learned of a key
+	// is kept until the key has been idle for ten minutes.
+	Adaptive bool
+
+	// Quota is a further limit on all keys together, such as one shared through
+	// Redis. Every attempt pays it once. The default is none.
+	Quota ticker.Limiter
+
+	// Key says which limit a request counts against. The default is the URL's host
+	// in lower case, with its port unless that is the scheme's own.
+	Key func(*http.Request) string
+
+	// MaxAttempts is how often a refused request is sent, the first time included.
+	// The default is 3.
+	MaxAttempts int
+
+	// MaxWait is the longest that one response can hold a key. A refusal that asks
+	// for longer holds it that long, and is returned and not retried. The default
+	// is a minute.
+	MaxWait time.Duration
+
+	// OnHold is called when the response to req has held its key for d. Use it to
+	// log, or to pass the hold on to other processes. It runs before RoundTrip
+	// goes on, and may run in several goroutines at once. The default does nothing.
+	OnHold func(req *http.Request, d time.Duration)
+}
+
+// checked returns c with its defaults filled in, or the first thing wrong with it.
+func (c Config) checked() (Config, error) {
+	c.Burst = cmp.Or(c.Burst, 1)
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, 3)
+	c.MaxWait = cmp.Or(c.MaxWait, time.Minute)
+	if c.Base == nil {
+		c.Base = http.DefaultTransport
+	}
+	if c.Key == nil {
+		c.Key = host
+	}
+	return c, cmp.Or(
+		c.checkRate(c.Rate),
+		invalid.Range("Burst", c.Burst, 1, pace.MaxBurst),
+		invalid.Positive("MaxAttempts", c.MaxAttempts),
+		invalid.Positive("MaxWait", c.MaxWait),
+	)
+}
+
+func (c *Config) checkRate(r ticker.Rate) error {
+	if c.Adaptive && r == ticker.Unlimited() {
+		return invalid.Value("Rate", "unlimited", "a ceiling to start from, since Adaptive is set")
+	}
+	return pace.Rate(r).Check("Rate")
+}
+
+func host(req *http.Request) string {
+	name := strings.ToLower(req.URL.Host)
+	switch req.URL.Scheme {
+	case "http":
+		return strings.TrimSuffix(name, ":80")
+	case "https":
+		return strings.TrimSuffix(name, ":443")
+	}
+	return name
+}

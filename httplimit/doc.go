@@ -1,0 +1,12 @@
+// Package httplimit puts rate limits on net/http clients and servers.
+//
+// A [Transport] goes in an http.Client, and so under any SDK that takes one. It
+// gives each host a bucket, and every attempt, retries included, waits for a
+// permit from it. When the server names a wait, that holds all of the host's
+// callers, who then resume at the rate. If you do not know the server's limit,
+// give a ceiling and set Adaptive, and the transport finds it from the refusals.
+//
+// [NewHandler] is the other side: a bucket for each client, and a 429 that says
+// when to come back. [RetryAfter] reads such answers, for code that makes its own
+// calls. Nothing here has a goroutine, so there is nothing to stop.
+package httplimit
