@@ -1,0 +1,142 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/drip/drip/internal/testprog"
+	"github.com/drip/drip/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	testprog.Main(main)
+	goleak.VerifyTestMain(m)
+}
+
+// outcomes counts the lines of output by their first word.
+func outcomes(p *testprog.Process) map[string]int {
+	counts := map[string]int{}
+	for _, line := range p.Stdout.Lines() {
+		counts[strings.Fields(line)[0]]++
+	}
+	return counts
+}
+
+func pages(site string, n int) string {
+	var list strings.Builder
+	for i := range n {
+		fmt.Fprintf(&list, "%s/%d\n", site, i)
+	}
+	return list.String()
+}
+
+// openSite has no limit. Its /hang never answers, and its /missing is a 404.
+func openSite(t *testing.T) string {
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch req.URL.Path {
+		case "/hang":
+			<-req.Context().Done()
+		case "/missing":
+			w.WriteHeader(http.StatusNotFound)
+		}
+	}))
+	t.Cleanup(site.Close)
+	return site.URL
+}
+
+func TestWithNoInputItFetchesFromItsOwnSite(t *testing.T) {
+	paced, unpaced := testprog.Start(t, ""), testprog.Start(t, "", "-rate", "unlimited")
+	adapting := testprog.Start(t, "", "-rate", "200/s", "-adaptive")
+
+	assert.Zero(t, paced.Wait())
+	assert.Equal(t, map[string]int{"200": sitePages}, outcomes(paced))
+	assert.Contains(t, paced.Stderr.String(), "refused 0 requests")
+	assert.NotContains(t, paced.Stderr.String(), "\r", "no progress bar in a pipe")
+
+	assert.Equal(t, 1, unpaced.Wait())
+	assert.Positive(t, outcomes(unpaced)["429"])
+
+	assert.Zero(t, adapting.Wait())
+	assert.Equal(t, map[string]int{"200": sitePages}, outcomes(adapting))
+	assert.Contains(t, adapting.Stderr.String(), "settled at")
+}
+
+func TestItReportsBadLinesAndFailuresAndGoesOn(t *testing.T) {
+	site, file := openSite(t), filepath.Join(t.TempDir(), "urls.txt")
+	text := "\ufeff" + site + "/a\r\n\r\n# a comment\r\nexample\r\n  " + strings.ToUpper(site) + "/b \r\n" +
+		site + "/c " + site + "/d\r\n" + site + "/hang\r\n" + site + "/missing"
+	require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
+
+	p := testprog.Start(t, "", "-rate", "6000 RPM", "-timeout", "2s", file)
+	assert.Equal(t, 1, p.Wait())
+	assert.Equal(t, map[string]int{"200": 2, "404": 1, "failed": 1}, outcomes(p))
+	assert.Regexp(t, `^line 4: got "example", .*\nline 6: .*\nfetched 2 of 4 `, p.Stderr.String())
+}
+
+func TestBadFlagsAreRefusedByName(t *testing.T) {
+	for args, want := range map[string]string{
+		"-rate 100 -":  "ambiguous",
+		"-burst 0 -":   "burst: got 0",
+		"-workers 0 -": "Workers: got 0",
+		"no-such-file": "no such file",
+		"a b":          "usage",
+	} {
+		p := testprog.Start(t, "", strings.Fields(args)...)
+		assert.NotZero(t, p.Wait())
+		assert.Contains(t, p.Stderr.String(), want)
+	}
+}
+
+func TestCtrlCListsWhatWasNotFetched(t *testing.T) {
+	site := openSite(t)
+	p := testprog.Start(t, site+"/hang\n"+pages(site, 5), "-rate", "1/h", "-burst", "3", "-")
+	p.Await(&p.Stdout, 2)
+	p.Signal(os.Interrupt)
+	assert.Equal(t, 1, p.Wait())
+	assert.Equal(t, []string{
+		"unfetched " + site + "/hang", "unfetched " + site + "/2", "unfetched " + site + "/3", "unfetched " + site + "/4",
+	}, p.Stdout.Lines()[2:])
+}
+
+// The server's burst is generous here, so that a busy machine cannot bunch the
+// requests past it. BenchmarkNginx is the strict run.
+func TestNginxRefusesOnlyAnUnpacedRun(t *testing.T) {
+	urls := pages("http://"+testserver.Start(t, testserver.Nginx(100, 20)).Addr, 200)
+
+	paced := testprog.Start(t, urls, "-rate", "100/s", "-")
+	assert.Zero(t, paced.Wait())
+	assert.Equal(t, map[string]int{"200": 200}, outcomes(paced))
+
+	unpaced := testprog.Start(t, urls, "-rate", "unlimited", "-")
+	assert.Equal(t, 1, unpaced.Wait())
+	assert.Positive(t, outcomes(unpaced)["429"])
+}
+
+// BenchmarkNginx fetches 2,000 URLs from an nginx that allows 200 a second with burst=5.
+func BenchmarkNginx(b *testing.B) {
+	const urls, limit = 2000, 200
+	for _, rate := range []string{"200 per s", "unlimited"} {
+		b.Run(rate, func(b *testing.B) {
+			list := pages("http://"+testserver.Start(b, testserver.Nginx(limit, 5)).Addr, urls)
+			var served, refused int
+			for b.Loop() {
+				p := testprog.Start(b, list, "-rate", rate, "-")
+				p.Wait()
+				served, refused = served+outcomes(p)["200"], refused+outcomes(p)["429"]
+			}
+			b.ReportMetric(100*float64(served)/(limit*b.Elapsed().Seconds()), "%quota")
+			b.ReportMetric(float64(refused)/float64(b.N), "refused/run")
+		})
+	}
+}
