@@ -12,6 +12,9 @@ import (
 
 const maxInput = 256 << 20
 
+// plain undoes what editors add: a byte order mark, and other line endings.
+var plain = strings.NewReplacer("\ufeff", "", "\r\n", "\n", "\r", "\n")
+
 // readURLs returns the URLs in a file, or on standard input for "-". It skips
 // empty lines and # comments, and reports and counts lines that are not URLs.
 func readURLs(name string) (urls []string, bad int, err error) {
@@ -29,7 +32,7 @@ func readURLs(name string) (urls []string, bad int, err error) {
 	if len(text) > maxInput {
 		return nil, 0, fmt.Errorf("%s is over the limit of %d MiB", in.Name(), maxInput>>20)
 	}
-	for i, line := range strings.Split(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+	for i, line := range strings.Split(plain.Replace(string(text)), "\n") {
 		switch line = strings.TrimSpace(line); {
 		case line == "" || line[0] == '#':
 		case isURL(line):

@@ -74,7 +74,7 @@ func TestWithNoInputItFetchesFromItsOwnSite(t *testing.T) {
 
 func TestItReportsBadLinesAndFailuresAndGoesOn(t *testing.T) {
 	site, file := openSite(t), filepath.Join(t.TempDir(), "urls.txt")
-	text := "\ufeff" + site + "/a\r\n\r\n# a comment\r\nexample\r\n  " + strings.ToUpper(site) + "/b \r\n" +
+	text := "\ufeff" + site + "/a\r\n\r\n# a comment\rexample\r\n  " + strings.ToUpper(site) + "/b \r\n" +
 		site + "/c " + site + "/d\r\n" + site + "/hang\r\n" + site + "/missing"
 	require.NoError(t, os.WriteFile(file, []byte(text), 0o600))
 
