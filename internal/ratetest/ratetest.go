@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 )
@@ -70,4 +71,20 @@ func Millis(ms ...int) []time.Duration {
 		times[i] = time.Duration(n) * time.Millisecond
 	}
 	return times
+}
+
+// Stamps reads the RFC 3339 time that begins each line, which is how other
+// processes report theirs, and returns them in order.
+func Stamps(lines []string) ([]time.Duration, error) {
+	times := make([]time.Duration, len(lines))
+	for i, line := range lines {
+		stamp, _, _ := strings.Cut(line, " ")
+		at, err := time.Parse(time.RFC3339Nano, stamp)
+		if err != nil {
+			return nil, err
+		}
+		times[i] = time.Duration(at.UnixNano())
+	}
+	slices.Sort(times)
+	return times, nil
 }

@@ -60,6 +60,8 @@ func unprivileged(dir string) (*syscall.SysProcAttr, error) {
 		errors.Join(uidErr, gidErr, os.Chown(dir, uid, gid))
 }
 
+// sibling returns a program that is installed beside the server, and may not be on PATH.
 func (s *Server) sibling(program string) string {
-	return filepath.Join(filepath.Dir(s.path), program)
+	server, _ := filepath.EvalSymlinks(s.path) // it has been found already
+	return filepath.Join(filepath.Dir(server), program)
 }

@@ -1,0 +1,117 @@
+package poolprom_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/prometheus/common/expfmt"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/drip/drip/contrib/poolprom"
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+// newPool returns a pool whose jobs sleep for their value, or fail if it is negative.
+func newPool(t *testing.T, cfg pool.Config[time.Duration], jobs ...time.Duration) *pool.Pool[time.Duration] {
+	cfg.OnDone = func(time.Duration, error) {}
+	p, err := pool.New(func(_ context.Context, d time.Duration) error {
+		if time.Sleep(d); d < 0 {
+			return errors.New("negative")
+		}
+		return nil
+	}, cfg)
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_, err := p.Stop(context.Background())
+		require.NoError(t, err)
+	})
+	for _, job := range jobs {
+		require.NoError(t, p.Submit(t.Context(), job))
+	}
+	return p
+}
+
+// samples returns what a scrape shows, without the comments.
+func samples(t *testing.T, g prometheus.Gatherer) (lines []string) {
+	families, err := g.Gather()
+	require.NoError(t, err)
+	var text strings.Builder
+	for _, family := range families {
+		_, err := expfmt.MetricFamilyToText(&text, family)
+		require.NoError(t, err)
+	}
+	for line := range strings.Lines(text.String()) {
+		if line[0] != '#' {
+			lines = append(lines, strings.TrimSpace(line))
+		}
+	}
+	return lines
+}
+
+func TestEveryFigureIsReported(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, pool.Config[time.Duration]{
+			Workers: 3, Capacity: 8, Limit: pool.LeakyBucket(ticker.Per(2, time.Second)),
+			MaxAttempts: 2, Backoff: func(time.Duration, int, error) time.Duration { return time.Hour },
+		}, 0, 0, -1, time.Minute, 1, 2, 2, 2)
+		time.Sleep(1750 * time.Millisecond)
+		p.Pause()
+		p.Remove(func(d time.Duration) bool { return d == 1 })
+		registry := prometheus.NewPedanticRegistry()
+		require.NoError(t, registry.Register(poolprom.NewCollector(p, "mail")))
+		assert.Equal(t, []string{
+			`drip_pool_capacity{pool="mail"} 8`,
+			`drip_pool_held_seconds_total{by="rate",pool="mail"} 1.75`,
+			`drip_pool_held_seconds_total{by="workers",pool="mail"} 0`,
+			`drip_pool_jobs{pool="mail",state="delayed"} 1`,
+			`drip_pool_jobs{pool="mail",state="running"} 1`,
+			`drip_pool_jobs{pool="mail",state="waiting"} 3`,
+			`drip_pool_jobs_accepted_total{pool="mail"} 8`,
+			`drip_pool_jobs_ended_total{pool="mail",result="failed"} 0`,
+			`drip_pool_jobs_ended_total{pool="mail",result="succeeded"} 2`,
+			`drip_pool_jobs_ended_total{pool="mail",result="withdrawn"} 1`,
+			`drip_pool_jobs_rejected_total{pool="mail"} 0`,
+			`drip_pool_keys{pool="mail"} 0`,
+			`drip_pool_max_starts_per_second{pool="mail"} 2`,
+			`drip_pool_max_workers{pool="mail"} 3`,
+			`drip_pool_paused{pool="mail"} 1`,
+			`drip_pool_retries_total{pool="mail"} 1`,
+		}, samples(t, registry))
+	})
+}
+
+func TestPoolsShareARegistryAndShowWhatHoldsEachBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		paced := newPool(t, pool.Config[time.Duration]{Workers: 9, Limit: pool.LeakyBucket(ticker.Per(1, time.Minute))}, -1, 0)
+		busy := newPool(t, pool.Config[time.Duration]{Workers: 1}, time.Minute, 0)
+		registry := prometheus.NewPedanticRegistry()
+		require.NoError(t, registry.Register(poolprom.NewCollector(paced, "paced")))
+		require.NoError(t, registry.Register(poolprom.NewCollector(busy, "say \"busy\"\n")))
+		require.Error(t, registry.Register(poolprom.NewCollector(busy, "paced")))
+		require.ErrorContains(t, registry.Register(poolprom.NewCollector(busy, "\xff")), "UTF-8")
+
+		time.Sleep(10 * time.Second)
+		assert.Subset(t, samples(t, registry), []string{
+			`drip_pool_held_seconds_total{by="rate",pool="paced"} 10`,
+			`drip_pool_held_seconds_total{by="workers",pool="paced"} 0`,
+			`drip_pool_jobs_ended_total{pool="paced",result="failed"} 1`,
+			`drip_pool_held_seconds_total{by="rate",pool="say \"busy\"\n"} 0`,
+			`drip_pool_held_seconds_total{by="workers",pool="say \"busy\"\n"} 10`,
+			`drip_pool_max_starts_per_second{pool="say \"busy\"\n"} +Inf`,
+		})
+		problems, err := testutil.GatherAndLint(registry)
+		require.NoError(t, err)
+		assert.Empty(t, problems)
+	})
+}

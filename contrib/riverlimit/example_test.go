@@ -1,0 +1,38 @@
+package riverlimit_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/riverqueue/river/rivertype"
+
+	"github.com/drip/drip/contrib/riverlimit"
+	"github.com/drip/drip/ticker"
+)
+
+// The middleware goes in river.Config's Plugins. This calls it as River would; the
+// example directory has a whole program, on PostgreSQL and Redis.
+func ExampleNewMiddleware() {
+	limits, err := riverlimit.NewMiddleware(riverlimit.Config{
+		Key: func(job *rivertype.JobRow) string { return job.Kind },
+		Limiter: func(kind string) (ticker.Limiter, error) {
+			if kind == "email" {
+				return ticker.NewMeter(ticker.Per(1, time.Minute), 1)
+			}
+			return nil, nil
+		},
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, kind := range []string{"email", "email", "resize"} {
+		err := limits.Work(context.Background(), &rivertype.JobRow{Kind: kind}, func(context.Context) error { return nil })
+		fmt.Println(kind, err)
+	}
+	// Output:
+	// email <nil>
+	// email JobSnoozeError: 2s
+	// resize <nil>
+}
