@@ -1,0 +1,62 @@
+package main
+
+import (
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+func idlePools() table {
+	n, rest, r := scaled(10_000), scaled(3*time.Second), ticker.Per(100, time.Second)
+	t := table{"10,000 idle pools | ms of CPU a second, in all | heap bytes each | goroutines each"}
+	for _, e := range []struct {
+		name string
+		open opener
+	}{
+		{"drip", dripPool(background, pool.Limit{})},
+		{"drip, leaky bucket", dripPool(background, pool.LeakyBucket(r))},
+		{"drip, token bucket", dripPool(background, pool.TokenBucket(r, 10))},
+		{"pond", pondPool},
+		{"ants", antsPool},
+	} {
+		heap, goroutines := liveHeap(), runtime.NumGoroutine()
+		var ran sync.WaitGroup
+		finishers := make([]func(), n)
+		for i := range finishers {
+			var submit func()
+			submit, finishers[i] = e.open(ran.Done)
+			ran.Add(1)
+			submit()
+		}
+		ran.Wait()
+		time.Sleep(rest)
+		heap, goroutines = liveHeap()-heap, runtime.NumGoroutine()-goroutines
+		before := cpuTime()
+		time.Sleep(rest)
+		cpu := cpuTime() - before
+		t.row("%s | %.1f | %d | %.0f", e.name, 1000*cpu.Seconds()/rest.Seconds(), heap/n, float64(goroutines)/float64(n))
+		for _, finish := range finishers {
+			finish()
+		}
+	}
+	return t
+}
+
+func liveHeap() int {
+	runtime.GC()
+	debug.FreeOSMemory() // or the runtime would do it later, on our clock
+	var m runtime.MemStats
+	runtime.ReadMemStats(&m)
+	return int(m.HeapAlloc)
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}

@@ -1,0 +1,190 @@
+package main
+
+import (
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/alitto/pond/v2"
+	"github.com/panjf2000/ants/v2"
+	concpool "github.com/sourcegraph/conc/pool"
+	"github.com/sourcegraph/conc/stream"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+const workers, capacity = 64, 1024
+
+var background = context.Background()
+
+// An opener starts a pool whose every job is job. finish waits for them all, and ends the pool.
+type opener func(job func()) (submit, finish func())
+
+func dripPool(ctx context.Context, limit pool.Limit) opener {
+	return func(job func()) (submit, finish func()) {
+		p := must(pool.New(func(context.Context, int) error {
+			job()
+			return nil
+		}, pool.Config[int]{Workers: workers, Capacity: capacity, Limit: limit}))
+		return func() { check(p.Submit(ctx, 0)) }, func() { must(p.Shutdown(background)) }
+	}
+}
+
+func bareChannel(job func()) (submit, finish func()) {
+	jobs := make(chan func(), capacity)
+	var wg sync.WaitGroup
+	for range workers {
+		wg.Go(func() {
+			for job := range jobs {
+				job()
+			}
+		})
+	}
+	return func() { jobs <- job }, func() {
+		close(jobs)
+		wg.Wait()
+	}
+}
+
+func pondPool(job func()) (submit, finish func()) {
+	p := pond.NewPool(workers, pond.WithQueueSize(capacity))
+	return func() { check(p.Go(job)) }, p.StopAndWait
+}
+
+func antsPool(job func()) (submit, finish func()) {
+	p := must(ants.NewPool(workers, ants.WithPreAlloc(true)))
+	return func() { check(p.Submit(job)) }, func() { check(p.ReleaseTimeout(time.Minute)) }
+}
+
+func concPool(job func()) (submit, finish func()) {
+	p := concpool.New().WithMaxGoroutines(workers)
+	return func() { p.Go(job) }, p.Wait
+}
+
+func errGroup(job func()) (submit, finish func()) {
+	var g errgroup.Group
+	g.SetLimit(workers)
+	run := func() error {
+		job()
+		return nil
+	}
+	return func() { g.Go(run) }, func() { check(g.Wait()) }
+}
+
+// withXTime waits inside the job, which is the only place where a peer's limit holds after a stall.
+func withXTime(open opener, perSecond, burst int) opener {
+	return func(job func()) (submit, finish func()) {
+		l := rate.NewLimiter(rate.Limit(perSecond), burst)
+		return open(func() {
+			check(l.Wait(background))
+			job()
+		})
+	}
+}
+
+// cost returns the time and the allocations for each of the n operations in work.
+func cost(n int, work func()) (nanos, allocs float64) {
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	work()
+	took := time.Since(start)
+	runtime.ReadMemStats(&after)
+	return float64(took) / float64(n), float64(after.Mallocs-before.Mallocs) / float64(n)
+}
+
+// inParallel calls op about n times in all, from the given number of goroutines.
+func inParallel(goroutines, n int, op func()) {
+	var wg sync.WaitGroup
+	for range goroutines {
+		wg.Go(func() {
+			for range n / goroutines {
+				op()
+			}
+		})
+	}
+	wg.Wait()
+}
+
+func pools() table {
+	const tooFast, burst = 1_000_000_000, 4096
+	type entry struct {
+		name string
+		open opener
+	}
+	cancellable, cancel := context.WithCancel(background)
+	defer cancel()
+	peers := []entry{{"pond", pondPool}, {"ants", antsPool}, {"conc", concPool}, {"errgroup", errGroup}, {"bare channel", bareChannel}}
+	entries := slices.Concat([]entry{
+		{"drip", dripPool(background, pool.Limit{})},
+		{"drip, with a context of your own", dripPool(cancellable, pool.Limit{})},
+	}, peers, []entry{
+		{"drip, token bucket", dripPool(background, pool.TokenBucket(ticker.Per(tooFast, time.Second), burst))},
+		{"drip, leaky bucket", dripPool(background, pool.LeakyBucket(ticker.Per(tooFast, time.Second)))},
+	})
+	for _, e := range peers {
+		entries = append(entries, entry{e.name + " with x/time", withXTime(e.open, tooFast, burst)})
+	}
+
+	n, allocs := scaled(400_000), make([]float64, len(entries))
+	var runs []func() float64
+	for i, e := range entries {
+		for _, submitters := range []int{1, 8} {
+			runs = append(runs, func() (nanos float64) {
+				nanos, allocs[i] = cost(n, func() {
+					submit, finish := e.open(func() {})
+					inParallel(submitters, n, submit)
+					finish()
+				})
+				return nanos
+			})
+		}
+	}
+	nanos := interleave(7, runs...)
+
+	t := table{"pool | ns a job, one submitter | eight submitters | allocations"}
+	var (
+		labels []string
+		alone  []float64
+	)
+	for i, e := range entries {
+		t.row("%s | %.0f | %.0f | %.2f", e.name, nanos[2*i], nanos[2*i+1], allocs[i])
+		labels, alone = append(labels, e.name), append(alone, nanos[2*i])
+	}
+	barChart("pools", "An empty job, in ns: 64 workers, one submitter", labels, alone)
+	return t
+}
+
+func orderedMaps() table {
+	n := scaled(400_000)
+	items := make([]int, n)
+	var allocs [2]float64
+	nanos := interleave(7, func() (nanos float64) {
+		nanos, allocs[0] = cost(n, func() {
+			same := func(_ context.Context, i int) (int, error) { return i, nil }
+			for r := range must(pool.Map(background, slices.Values(items), same, pool.Config[int]{Workers: workers})) {
+				check(r.Err)
+			}
+		})
+		return nanos
+	}, func() (nanos float64) {
+		nanos, allocs[1] = cost(n, func() {
+			s, sum := stream.New().WithMaxGoroutines(workers), 0
+			for _, i := range items {
+				s.Go(func() stream.Callback { return func() { sum += i } })
+			}
+			s.Wait()
+		})
+		return nanos
+	})
+	t := table{"ordered map | ns an item | allocations"}
+	t.row("drip's Map | %.0f | %.2f", nanos[0], allocs[0])
+	t.row("conc's stream | %.0f | %.2f", nanos[1], allocs[1])
+	return t
+}
