@@ -25,7 +25,7 @@ type Pool[T any] struct {
 
 	// mu guards the rest. Whoever changes any of it lets go through unlock, which
 	// acts on the change. No user's function is called with it held.
-	mu      sync.Mutex
+	mu      mutex
 	waiting schedule[T]
 	blocked order.Line[*ticket[T]] // submitters who have room in their key but not in the pool
 	spare   jobStore[T]

@@ -13,8 +13,9 @@ import (
 // no stopping. With a burst of 1 it spaces permits evenly, as a leaky bucket
 // does; with more it is a token bucket.
 type Meter struct {
+	clock  pace.Clock
 	gate   *pace.Gate
-	bucket pace.Bucket // guarded by gate
+	bucket *pace.SharedBucket // guarded by gate, except for Try
 }
 
 // NewMeter returns a full meter. The burst is from 1 to 2⁴⁰.
@@ -22,8 +23,8 @@ func NewMeter(r Rate, burst int) (*Meter, error) {
 	if err := cmp.Or(pace.Rate(r).Check("rate"), checkBurst(burst)); err != nil {
 		return nil, err
 	}
-	m := &Meter{bucket: pace.NewBucket(pace.Rate(r), int64(burst))}
-	m.gate = pace.NewGate(pace.NewClock(), &m.bucket)
+	m := &Meter{clock: pace.NewClock(), bucket: pace.NewSharedBucket(pace.Rate(r), int64(burst))}
+	m.gate = pace.NewGate(m.clock, m.bucket)
 	return m, nil
 }
 
@@ -31,7 +32,11 @@ func checkBurst(burst int) error { return invalid.Range("burst", burst, 1, pace.
 
 // Allow takes a permit if one is due and nobody is waiting, and reports whether it did.
 func (m *Meter) Allow() bool {
-	_, ok := m.gate.TryN(1)
+	ok, known := m.bucket.Try(m.clock)
+	if !known {
+		_, ok = m.gate.TryN(1)
+		m.gate.IfIdle(m.bucket.Lend)
+	}
 	return ok
 }
 
@@ -51,7 +56,7 @@ func (m *Meter) WaitN(ctx context.Context, n int) error { return m.gate.WaitN(ct
 // is known. It never waits: a charge may leave a debt, which later callers wait
 // off. A refund fills the meter no further than its burst.
 func (m *Meter) Adjust(n int) {
-	m.gate.Update(func(now time.Duration) { m.bucket.Take(now, int64(n)) })
+	m.update(func(b *pace.Bucket, now time.Duration) { b.Take(now, int64(n)) })
 }
 
 // SetRate changes the rate, for those already waiting too. Permits already earned stay.
@@ -59,7 +64,7 @@ func (m *Meter) SetRate(r Rate) error {
 	if err := pace.Rate(r).Check("rate"); err != nil {
 		return err
 	}
-	m.gate.Update(func(now time.Duration) { m.bucket.SetRate(now, pace.Rate(r)) })
+	m.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, pace.Rate(r)) })
 	return nil
 }
 
@@ -69,6 +74,14 @@ func (m *Meter) SetBurst(burst int) error {
 	if err := checkBurst(burst); err != nil {
 		return err
 	}
-	m.gate.Update(func(now time.Duration) { m.bucket.SetBurst(now, int64(burst)) })
+	m.update(func(b *pace.Bucket, now time.Duration) { b.SetBurst(now, int64(burst)) })
 	return nil
+}
+
+// update reads the clock again after the recall, so that it is no earlier than any permit taken under the lease.
+func (m *Meter) update(change func(b *pace.Bucket, now time.Duration)) {
+	m.gate.Update(func(time.Duration) {
+		b := m.bucket.Recall()
+		change(b, m.clock.Now())
+	})
 }

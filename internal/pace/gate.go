@@ -121,6 +121,15 @@ func (g *Gate) Update(change func(now time.Duration)) {
 	g.wakeFirst()
 }
 
+// IfIdle runs f with the ledger locked, unless someone is waiting.
+func (g *Gate) IfIdle(f func(now time.Duration)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.line.Empty() {
+		f(g.clock.Now())
+	}
+}
+
 // join takes n permits, or refuses them, or else returns a place in line.
 func (g *Gate) join(n int, deadline time.Duration) (*waiter, error) {
 	g.mu.Lock()

@@ -1,0 +1,103 @@
+package pace
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	recalled = math.MinInt64
+	maxParts = 1 << 61 // bounds each term of a lease's sums
+)
+
+// A SharedBucket is a Bucket that can lend its level out as a single word, so
+// that a permit costs one reading of the clock and one compare-and-swap.
+//
+// Try needs no lock. The other methods do, and each ends the lease first.
+type SharedBucket struct {
+	bucket Bucket
+	lease  atomic.Pointer[lease]
+}
+
+// A lease counts in a Bucket's parts: d make a permit, and n are earned each nanosecond.
+type lease struct {
+	from, until time.Duration // after until, the parts would overflow
+	n, d, brim  int64
+
+	_    [64]byte     // keeps the word that changes off the cache line of those that do not
+	full atomic.Int64 // the bucket is full once this many parts have been earned since from
+}
+
+// NewSharedBucket returns a full bucket.
+func NewSharedBucket(r Rate, burst int64) *SharedBucket {
+	return &SharedBucket{bucket: NewBucket(r, burst)}
+}
+
+// Try takes a permit if one is due. Without a lease it cannot tell, and known is false.
+func (s *SharedBucket) Try(c Clock) (ok, known bool) {
+	l := s.lease.Load()
+	if l == nil {
+		return false, false
+	}
+	for {
+		seen, now := l.full.Load(), c.Now()
+		if seen == recalled || now > l.until {
+			return false, false
+		}
+		earned := int64(now-l.from) * l.n
+		if seen+l.d-earned > l.brim {
+			return false, true
+		}
+		// If others got in first, our reading of the clock can still grant, but it is too old to refuse.
+		for full := l.full.Load(); full != recalled && full+l.d-earned <= l.brim; full = l.full.Load() {
+			next := full + l.d
+			if full <= earned-l.n { // it has spilled, by the rule of Bucket.earn
+				next = earned + l.d
+			}
+			if l.full.CompareAndSwap(full, next) {
+				return true, true
+			}
+		}
+	}
+}
+
+// Lend starts a lease if the bucket's state fits in one. Nobody may be waiting for it.
+func (s *SharedBucket) Lend(now time.Duration) {
+	b := s.Recall()
+	n, d := b.rate.n, b.rate.d
+	if b.rate.unlimited || now < max(b.at, b.behindUntil) || n > maxParts/int64(time.Millisecond) {
+		return
+	}
+	if b.earn(now); max(b.burst, b.whole, b.burst-b.whole) > maxParts/d {
+		return
+	}
+	l := &lease{from: now, until: Add(now, time.Duration(maxParts/n)), n: n, d: d, brim: b.burst * d}
+	l.full.Store((b.burst-b.whole)*d - b.part)
+	s.lease.Store(l)
+}
+
+// Recall ends any lease, and returns the bucket with all that was taken under it charged.
+func (s *SharedBucket) Recall() *Bucket {
+	b := &s.bucket
+	if l := s.lease.Load(); l != nil {
+		s.lease.Store(nil)
+		level := l.brim - l.full.Swap(recalled) // as of l.from, so it is often a debt
+		if b.whole, b.part = level/l.d, level%l.d; b.part < 0 {
+			b.whole, b.part = b.whole-1, b.part+l.d
+		}
+	}
+	return b
+}
+
+// Burst is as [Bucket.Burst].
+func (s *SharedBucket) Burst() int64 { return s.Recall().Burst() }
+
+// Due is as [Bucket.Due].
+func (s *SharedBucket) Due(n int64) time.Duration { return s.Recall().Due(n) }
+
+// Woke is as [Bucket.Woke].
+func (s *SharedBucket) Woke(now time.Duration, n int64) { s.Recall().Woke(now, n) }
+
+// Take is as [Bucket.Take].
+func (s *SharedBucket) Take(now time.Duration, n int64) { s.Recall().Take(now, n) }
