@@ -67,9 +67,27 @@ func BenchmarkKeys(b *testing.B) {
 			names := keyNames(n)
 			limit := pool.TokenBucket(ticker.Per(1_000_000, time.Second), 1000)
 			steadyState(b, 200_000, pool.Keys[int]{
-				Of:    func(i int) string { return names[scatter(i)>>8%uint64(n)] },
+				Of:    func(i int) string { return names(int(scatter(i) >> 8 % uint64(n))) },
 				Limit: func(string) pool.Limit { return limit },
 			})
+		})
+	}
+}
+
+// BenchmarkKeysFloor is what the same keys cost a bare map of counters, with each
+// lookup waiting for the last as it does under a lock. It grows by cache misses alone.
+func BenchmarkKeysFloor(b *testing.B) {
+	for _, n := range []int{100, 100_000} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			names, counts := keyNames(n), map[string]*[24]int{}
+			for i := range n {
+				counts[strings.Clone(names(i))] = new([24]int)
+			}
+			for i := 0; b.Loop(); i++ {
+				count := counts[names(int(scatter(i)>>8%uint64(n)))]
+				count[0]++
+				i += count[0]
+			}
 		})
 	}
 }
@@ -122,7 +140,7 @@ func BenchmarkKeyMemory(b *testing.B) {
 	names := keyNames(n)
 	for b.Loop() {
 		p := newPool(b, nothing, pool.Config[int]{Workers: 1, Keys: pool.Keys[int]{
-			Of:    func(i int) string { return names[i] },
+			Of:    names,
 			Limit: func(string) pool.Limit { return pool.LeakyBucket(ticker.Per(1, time.Second)) },
 		}})
 		before := liveHeap()
@@ -155,12 +173,15 @@ func BenchmarkMapMemory(b *testing.B) {
 	}
 }
 
-func keyNames(n int) []string {
-	names := make([]string, n)
-	for i := range names {
-		names[i] = "tenant-" + strconv.Itoa(i)
+// keyNames returns the name of each of n keys. They are slices of one string, so
+// that looking one up adds little to what is measured.
+func keyNames(n int) func(i int) string {
+	const width = len("tenant-000000")
+	var all strings.Builder
+	for i := range n {
+		fmt.Fprintf(&all, "tenant-%06d", i)
 	}
-	return names
+	return func(i int) string { return all.String()[i*width:][:width] }
 }
 
 // scatter maps consecutive numbers to unrelated ones.
