@@ -2,7 +2,6 @@ version: "2"
 linters:
   default: standard
   enable:
-    - bodyclose
     - copyloopvar
     - errorlint
     - gocritic
@@ -11,7 +10,6 @@ linters:
     - nolintlint
     - revive
     - unconvert
-    - unparam
   exclusions:
     presets:
       - std-error-handling

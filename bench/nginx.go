@@ -57,10 +57,10 @@ type trial struct {
 	stop            func()
 }
 
-func startTrial(limit int, through layer) *trial {
-	t := &trial{server: must(testserver.Nginx(limit, nginxBurst).Start())}
+func startTrial(limit, burst int, through layer) *trial {
+	t := &trial{server: must(testserver.Nginx(limit, burst).Start())}
 	base := &http.Transport{MaxIdleConnsPerHost: callers}
-	client := &http.Client{Transport: through(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+	caller := &http.Client{Transport: through(roundTripFunc(func(req *http.Request) (*http.Response, error) {
 		resp, err := base.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {
 			t.served.Add(1)
@@ -74,7 +74,7 @@ func startTrial(limit int, through layer) *trial {
 	for range callers {
 		wg.Go(func() {
 			for ctx.Err() == nil {
-				if resp, err := client.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.server.Addr, nil))); err == nil {
+				if resp, err := caller.Do(must(http.NewRequestWithContext(ctx, http.MethodGet, "http://"+t.server.Addr, nil))); err == nil {
 					_, _ = io.Copy(io.Discard, resp.Body) // it has been counted already
 					resp.Body.Close()
 				}
@@ -97,37 +97,28 @@ func (t *trial) watch(limit int, d time.Duration) string {
 	return fmt.Sprintf("%.1f%% | %.2f%% (%.0f)", 100*served/(float64(limit)*d.Seconds()), 100*refused/max(served+refused, 1), refused)
 }
 
-func nginx() table {
-	type entry struct {
-		name    string
-		limit   int
-		through layer
-	}
-	adaptive := func(limit, times int) entry {
-		return entry{fmt.Sprintf("drip, adaptive from %d times the limit", times), limit, dripLayer(limit*times, true)}
-	}
+// A client is one row of a table: a way of calling an nginx with the given limit.
+type client struct {
+	name    string
+	limit   int
+	through layer
+}
+
+func adaptive(limit, times int) client {
+	return client{fmt.Sprintf("drip, adaptive from %d times the limit", times), limit, dripLayer(limit*times, true)}
+}
+
+// trials runs each group's clients side by side, and the groups one after another.
+func trials(burst int, groups ...[]client) table {
 	t := table{"client | nginx's limit | quota used | refused"}
-	for _, together := range [][]entry{{ // slow ones run side by side
-		{"drip, told the limit", 200, dripLayer(200, false)},
-		{"x/time/rate, told the limit", 200, xTimeLayer(200)},
-		{"go-retryablehttp, not told", 200, retrying},
-		{"go-retryablehttp on x/time/rate at 5 times the limit", 200, func(base http.RoundTripper) http.RoundTripper {
-			return retrying(xTimeLayer(1000)(base))
-		}},
-	}, {
-		adaptive(2, 5), adaptive(2, 10), adaptive(20, 5), adaptive(20, 10), adaptive(50, 5), adaptive(50, 10), adaptive(200, 5), adaptive(200, 10),
-	}, {
-		adaptive(1000, 5),
-	}, {
-		adaptive(2000, 10),
-	}} {
-		rows := make([]string, len(together))
+	for _, group := range groups {
+		rows := make([]string, len(group))
 		var wg sync.WaitGroup
-		for i, e := range together {
+		for i, c := range group {
 			wg.Go(func() {
-				trial := startTrial(e.limit, e.through)
+				trial := startTrial(c.limit, burst, c.through)
 				defer trial.stop()
-				rows[i] = fmt.Sprintf("%s | %d/s | %s", e.name, e.limit, trial.watch(e.limit, scaled(30*time.Second)))
+				rows[i] = fmt.Sprintf("%s | %d/s | %s", c.name, c.limit, trial.watch(c.limit, scaled(30*time.Second)))
 			})
 		}
 		wg.Wait()
@@ -136,9 +127,34 @@ func nginx() table {
 	return t
 }
 
+func nginx() table {
+	return trials(nginxBurst, []client{
+		{"drip, told the limit", 200, dripLayer(200, false)},
+		{"x/time/rate, told the limit", 200, xTimeLayer(200)},
+		{"go-retryablehttp, not told", 200, retrying},
+		{"go-retryablehttp on x/time/rate at 5 times the limit", 200, func(base http.RoundTripper) http.RoundTripper {
+			return retrying(xTimeLayer(1000)(base))
+		}},
+	}, []client{
+		adaptive(2, 5), adaptive(2, 10), adaptive(20, 5), adaptive(20, 10), adaptive(50, 5), adaptive(50, 10), adaptive(200, 5), adaptive(200, 10),
+	}, []client{adaptive(1000, 5)}, []client{adaptive(2000, 10)})
+}
+
+// strict finds the headroom that a server with no burst needs.
+func strict() table {
+	var clients []client
+	for _, limit := range []int{20, 100} {
+		for _, percent := range []int{100, 90, 60} {
+			clients = append(clients, client{fmt.Sprintf("drip, told %d%% of the limit", percent), limit, dripLayer(limit*percent/100, false)})
+		}
+		clients = append(clients, adaptive(limit, 5))
+	}
+	return trials(0, clients)
+}
+
 func follow() table {
 	var transport *httplimit.Transport
-	trial := startTrial(200, func(base http.RoundTripper) http.RoundTripper {
+	trial := startTrial(200, nginxBurst, func(base http.RoundTripper) http.RoundTripper {
 		transport = dripLayer(1000, true)(base).(*httplimit.Transport)
 		return transport
 	})

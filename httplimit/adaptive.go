@@ -1,7 +1,6 @@
 package httplimit
 
 import (
-	"math"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
@@ -83,7 +82,7 @@ func (s *search) served(d departure) bool {
 	inFlight := float64(s.sent - d.seq + 1)
 	step := min(s.doubt/patience, 1/(roundTrips*inFlight))
 	s.climbed += step
-	overdue := max(1, math.Pow(s.climbed, 3))
+	overdue := max(1, s.climbed*s.climbed*s.climbed)
 	s.set(s.rate * min(1+2*s.doubt*step*overdue, 2))
 	return true
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"time"
@@ -18,7 +17,7 @@ import (
 func limitedSite(span time.Duration) *httptest.Server {
 	h, err := httplimit.NewHandler(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}), ticker.Per(1, span), 1, nil)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	return httptest.NewServer(h)
 }
@@ -26,7 +25,7 @@ func limitedSite(span time.Duration) *httptest.Server {
 func printStatus(client *http.Client, url string) {
 	resp, err := client.Get(url)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	defer resp.Body.Close()
 	fmt.Println(resp.Status)
@@ -39,7 +38,7 @@ func ExampleNewTransport() {
 	// The rate is too high for this site, so its 429s are waited out and retried.
 	transport, err := httplimit.NewTransport(httplimit.Config{Rate: ticker.Per(500, time.Second), Adaptive: true})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	client := &http.Client{Transport: transport}
 	for range 3 {
@@ -55,7 +54,7 @@ func ExampleNewHandler() {
 	hello := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "hello") })
 	limited, err := httplimit.NewHandler(hello, ticker.Per(1, time.Minute), 2, nil)
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	site := httptest.NewServer(limited)
 	defer site.Close()
@@ -90,7 +89,7 @@ func ExampleRetryAfter() {
 		return nil
 	}, pool.Config[string]{Workers: 1, MaxAttempts: 3})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(p.Do(context.Background(), site.URL))
 	fmt.Println(p.Do(context.Background(), site.URL))

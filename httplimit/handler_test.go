@@ -51,7 +51,7 @@ func TestARefusalSaysExactlyWhenToComeBack(t *testing.T) {
 
 		time.Sleep(2500*time.Millisecond - 1)
 		assert.Equal(t, "1", from(peer).Header().Get("Retry-After"))
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, 200, from(peer).Code, "refusals cost nothing")
 		assert.Equal(t, 429, from(peer).Code, "coming back early earns no fresh burst")
 	})

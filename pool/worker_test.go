@@ -41,7 +41,7 @@ func testCrash(t *testing.T, where string, crash func()) {
 	r := newRig(t, pool.Config[string]{
 		Workers:     2,
 		MaxAttempts: 2,
-		Backoff:     func(job string, _ int, _ error) time.Duration { at("Backoff", true); return 0 },
+		Backoff:     func(_ string, _ int, _ error) time.Duration { at("Backoff", true); return 0 },
 		OnDone:      func(job string, _ error) { at("OnDone", job[0] == 'x') },
 		Quotas: []pool.Quota[string]{{
 			Limiter: limiterFunc(func(_ context.Context, n int) error { at("Limiter", n == 2); return nil }),

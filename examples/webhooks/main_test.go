@@ -37,8 +37,8 @@ func TestTheOthersAreNotDelayedAndEveryEventIsCounted(t *testing.T) {
 		assert.Equal(t, "18 others 108 0 0 0 0s", strings.Join(strings.Fields(lines[1]), " "))
 
 		var flood, dead row
-		for format, r := range map[string]*row{flooding: &flood, down: &dead} {
-			_, err := fmt.Sscanf(out.String()[strings.Index(out.String(), format):], format+" %d %d %d %d", &r.delivered, &r.failed, &r.refused, &r.left)
+		for i, r := range []*row{&flood, &dead} {
+			_, err := fmt.Sscan(lines[2+i], new(string), &r.delivered, &r.failed, &r.refused, &r.left)
 			require.NoError(t, err)
 		}
 		assert.Contains(t, []int{60, 61}, flood.delivered, "20/s for 3 s; the last permit ties with Stop")
