@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -24,7 +25,7 @@ func idlePools() table {
 		{"pond", pondPool},
 		{"ants", antsPool},
 	} {
-		heap, goroutines := liveHeap(), runtime.NumGoroutine()
+		heap, goroutines := heaptest.Live(), runtime.NumGoroutine()
 		var ran sync.WaitGroup
 		finishers := make([]func(), n)
 		for i := range finishers {
@@ -35,24 +36,17 @@ func idlePools() table {
 		}
 		ran.Wait()
 		time.Sleep(rest)
-		heap, goroutines = liveHeap()-heap, runtime.NumGoroutine()-goroutines
+		heap, goroutines = heaptest.Live()-heap, runtime.NumGoroutine()-goroutines
+		debug.FreeOSMemory() // or the runtime would do it later, on our clock
 		before := cpuTime()
 		time.Sleep(rest)
 		cpu := cpuTime() - before
-		t.row("%s | %.1f | %d | %.0f", e.name, 1000*cpu.Seconds()/rest.Seconds(), heap/n, float64(goroutines)/float64(n))
+		t.row("%s | %.1f | %d | %.0f", e.name, 1000*cpu.Seconds()/rest.Seconds(), heap/int64(n), float64(goroutines)/float64(n))
 		for _, finish := range finishers {
 			finish()
 		}
 	}
 	return t
-}
-
-func liveHeap() int {
-	runtime.GC()
-	debug.FreeOSMemory() // or the runtime would do it later, on our clock
-	var m runtime.MemStats
-	runtime.ReadMemStats(&m)
-	return int(m.HeapAlloc)
 }
 
 func cpuTime() time.Duration {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -143,14 +143,14 @@ func BenchmarkKeyMemory(b *testing.B) {
 			Of:    names,
 			Limit: func(string) pool.Limit { return pool.LeakyBucket(ticker.Per(1, time.Second)) },
 		}})
-		before := liveHeap()
+		before := heaptest.Live()
 		for i := range n {
 			require.NoError(b, p.Submit(context.Background(), i))
 		}
 		require.NoError(b, p.WaitIdle(context.Background()))
-		b.ReportMetric(float64(liveHeap()-before)/float64(p.Stats().Keys), "B/key")
+		b.ReportMetric(float64(heaptest.Live()-before)/float64(p.Stats().Keys), "B/key")
 		time.Sleep(1500 * time.Millisecond)
-		b.ReportMetric(float64(liveHeap()-before)/n, "B/key-refilled")
+		b.ReportMetric(float64(heaptest.Live()-before)/n, "B/key-refilled")
 	}
 }
 
@@ -159,12 +159,12 @@ func BenchmarkMapMemory(b *testing.B) {
 	for _, n := range []int{1_000_000, 10_000_000} {
 		b.Run(strconv.Itoa(n), func(b *testing.B) {
 			for b.Loop() {
-				before, peak := liveHeap(), int64(0)
+				before, peak := heaptest.Live(), int64(0)
 				results, err := pool.Map(b.Context(), upTo(n), double, pool.Config[int]{Workers: 64})
 				require.NoError(b, err)
 				for r := range results {
 					if r.In%(n/10) == n/20 {
-						peak = max(peak, liveHeap()-before)
+						peak = max(peak, heaptest.Live()-before)
 					}
 				}
 				b.ReportMetric(float64(peak)/1024, "peak-KiB")
@@ -189,12 +189,4 @@ func scatter(i int) uint64 {
 	x := uint64(i) * 0x9e3779b97f4a7c15
 	x = (x ^ x>>32) * 0x9e3779b97f4a7c15
 	return x ^ x>>32
-}
-
-func liveHeap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -44,8 +45,8 @@ func TestBadConfigurationIsRefusedByName(t *testing.T) {
 }
 
 func TestALargePoolTakesMemoryOnlyAsItIsUsed(t *testing.T) {
-	before := liveHeap()
+	before := heaptest.Live()
 	p := newPool(t, nothing, pool.Config[int]{Workers: 1_000_000, Capacity: 10_000_000})
 	require.NoError(t, p.Do(t.Context(), 1))
-	assert.Less(t, liveHeap()-before, int64(1<<20))
+	assert.Less(t, heaptest.Live()-before, int64(1<<20))
 }

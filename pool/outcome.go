@@ -81,7 +81,7 @@ func (p *Pool[T]) retry(j *job[T], backoff time.Duration) {
 
 // hold keeps l from starting anything for d. l has a running job.
 func (p *Pool[T]) hold(l *lane[T], d time.Duration) {
-	l.bucket.Hold(pace.Add(p.waiting.now(), d), l.bucket.Burst())
+	p.waiting.hold(l, d)
 	if !p.tooLate(l.bucket.HeldUntil()) {
 		return
 	}

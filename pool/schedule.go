@@ -98,7 +98,7 @@ func (s *schedule[T]) mayStart(j *job[T]) bool { return j.state == inLane && j.l
 // add puts j in its lane, at the given time or now if that has passed.
 func (s *schedule[T]) add(j *job[T], at time.Duration) {
 	s.size++
-	if s.reached(at) {
+	if at == 0 || s.reached(at) {
 		j.state = inLane
 		j.lane.jobs.Push(&j.place, j.priority)
 	} else {
@@ -122,16 +122,29 @@ func (s *schedule[T]) remove(j *job[T]) {
 // charge takes one of l's permits, and sends l to the back of the turn order.
 // The caller must then place it.
 func (s *schedule[T]) charge(l *lane[T]) {
+	if l == s.only {
+		return
+	}
 	if l.bucket.Rate() != pace.Unlimited {
 		l.bucket.Take(s.now(), 1)
 	}
-	if s.only == nil {
-		s.list(l, unlisted)
-	}
+	s.list(l, unlisted)
+}
+
+// hold keeps l from starting anything for d. The caller must then place it.
+func (s *schedule[T]) hold(l *lane[T], d time.Duration) {
+	l.bucket.Hold(pace.Add(s.now(), d), l.bucket.Burst())
+	s.list(l, unlisted)
 }
 
 // place puts l where it now belongs. It follows every change to a lane.
 func (s *schedule[T]) place(l *lane[T]) {
+	if l != s.only || l.state != ready || l.jobs.Empty() { // a lone lane has no rate, and nobody to rank against
+		s.move(l)
+	}
+}
+
+func (s *schedule[T]) move(l *lane[T]) {
 	switch first := l.jobs.First(); {
 	case first == nil && l.size == 0 && l.running == 0 && l != s.only:
 		s.retire(l)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -151,7 +152,7 @@ func TestMemoryFollowsTheKeysInUse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		keys := pool.Keys[int]{Of: strconv.Itoa, Limit: everyKey(pool.LeakyBucket(perSecond(1)))}
 		p := newPool(t, nothing, pool.Config[int]{Workers: 1, Keys: keys})
-		before, goroutines := liveHeap(), runtime.NumGoroutine()
+		before, goroutines := heaptest.Live(), runtime.NumGoroutine()
 		const rounds, perRound = 10, 100_000
 		for i := range rounds * perRound {
 			if err := p.Submit(context.Background(), i); err != nil {
@@ -160,12 +161,12 @@ func TestMemoryFollowsTheKeysInUse(t *testing.T) {
 			if (i+1)%perRound == 0 {
 				synctest.Wait()
 				require.Equal(t, perRound, p.Stats().Keys)
-				require.Less(t, liveHeap()-before, int64(300*perRound))
+				require.Less(t, heaptest.Live()-before, int64(300*perRound))
 				require.LessOrEqual(t, runtime.NumGoroutine(), goroutines+1)
 				time.Sleep(1100 * time.Millisecond)
 			}
 		}
 		assert.Zero(t, p.Stats().Keys)
-		assert.Less(t, liveHeap()-before, int64(1<<20))
+		assert.Less(t, heaptest.Live()-before, int64(1<<20))
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -84,13 +85,13 @@ func TestAHandlerDoesWaitForAnotherPool(t *testing.T) {
 func TestAChainOfJobsDoesNotRetainItsAncestors(t *testing.T) {
 	const depth = 50_000
 	var p *pool.Pool[int]
-	before, after := liveHeap(), int64(0)
+	before, after := heaptest.Live(), int64(0)
 	p = newPool(t, func(ctx context.Context, n int) error {
 		if n < depth {
 			return p.Submit(ctx, n+1)
 		}
 		assert.Equal(t, "trace", ctx.Value(traceKey{}))
-		after = liveHeap()
+		after = heaptest.Live()
 		return nil
 	}, pool.Config[int]{Workers: 1, Timeout: time.Hour})
 	require.NoError(t, p.Submit(context.WithValue(t.Context(), traceKey{}, "trace"), 0))

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -48,7 +49,7 @@ type round struct {
 }
 
 func TestChaos(t *testing.T) {
-	fates, before := make([]fate, maxRound+submitters), liveHeap()
+	fates, before := make([]fate, maxRound+submitters), heaptest.Live()
 	var accepted, pools int
 	var peak int64
 	for ; accepted < *jobs; pools++ {
@@ -87,7 +88,7 @@ func (r *round) run(size int) (heap int64) {
 	wg.Go(func() { r.meddle(meddler) })
 	<-reached
 	r.quiet.Lock()
-	heap = liveHeap()
+	heap = heaptest.Live()
 	r.quiet.Unlock()
 	for range 2 {
 		end := []func(context.Context) ([]int, error){r.pool.Shutdown, r.pool.Stop}[r.random.IntN(2)]
@@ -233,11 +234,4 @@ func (r *round) audit() int {
 	s := r.pool.Stats()
 	require.Equal(r.t, s.Accepted, s.Succeeded+s.Failed+s.Withdrawn)
 	return int(s.Accepted)
-}
-
-func liveHeap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }

@@ -29,7 +29,7 @@ http {
 		listen %s;
 		root .;
 		location / {
-			limit_req zone=all burst=%d nodelay;
+			limit_req zone=all %s;
 			try_files /page =404;
 		}
 	}
@@ -57,5 +57,9 @@ func (s *Server) SetNginxLimit(perSecond, burst int) error {
 }
 
 func (s *Server) configureNginx(perSecond, burst int) error {
-	return os.WriteFile(filepath.Join(s.dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, perSecond, s.Addr, burst), 0o644)
+	var options string
+	if burst > 0 { // nginx refuses burst=0
+		options = fmt.Sprintf("burst=%d nodelay", burst)
+	}
+	return os.WriteFile(filepath.Join(s.dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, perSecond, s.Addr, options), 0o644)
 }
