@@ -8,13 +8,14 @@ import (
 
 // The constants of a search. They aim at one refusal in about 250 requests once it has settled.
 const (
-	leastDoubt, mostDoubt = 0.02, 0.25
-	firstDoubt            = 0.5 // before there is an estimate at all
+	leastDoubt = 0.02
+	firstDoubt = 0.5 // before there is an estimate at all
 
-	usualBurst = 48  // so many admitted before the first wave say little about the rate
-	deepestCut = 0.5 // of the rate, for a later wave; an idle spell makes an estimate far too low
-	patience   = 5   // a climb takes patience/doubt successes,
-	roundTrips = 8   // and at least this many round trips, so that it cannot outrun its answers
+	usualBurst   = 48   // so many admitted before the first wave say little about the rate
+	deepestCut   = 0.5  // of the rate, for a later wave; an idle spell makes an estimate far too low
+	steepestRise = 1.25 // for one success; the server's burst hides the first few past its limit
+	patience     = 5    // a climb takes patience/doubt successes,
+	roundTrips   = 8    // and at least this many round trips, so that it cannot outrun its answers
 )
 
 // A search looks for a server's limit.
@@ -42,7 +43,7 @@ type departure struct {
 	seq    int64 // from 1
 	at     time.Duration
 	rate   float64
-	waited bool // the rate held it back
+	waited bool // the rate held it back, or turned another away
 }
 
 func newSearch(ceiling pace.Rate, longestGap time.Duration) *search {
@@ -65,9 +66,10 @@ func (s *search) refused(d departure) bool {
 		s.doubt = firstDoubt
 		s.set(s.rate * (admitted + 1) / (admitted + 1 + usualBurst))
 	} else {
-		// A rate far above the estimate means that the limit has moved, so that is doubt too.
 		estimate := min((admitted+0.5)/(d.at-s.wave.at).Seconds(), d.rate)
-		s.doubt = min(max(1/(admitted+1), (1-estimate/d.rate)/4, leastDoubt), mostDoubt)
+		// Only requests sent since the last cut have tested the present rate. And a
+		// rate far above the estimate means that the limit has moved.
+		s.doubt = max(1/float64(d.seq-s.waveEnd), (1-estimate/d.rate)/4, leastDoubt)
 		s.set(max(estimate*(1-s.doubt), s.rate*deepestCut))
 	}
 	s.wave, s.waveEnd, s.refusals, s.climbed = d, s.sent, 1, 0
@@ -83,7 +85,7 @@ func (s *search) served(d departure) bool {
 	step := min(s.doubt/patience, 1/(roundTrips*inFlight))
 	s.climbed += step
 	overdue := max(1, s.climbed*s.climbed*s.climbed)
-	s.set(s.rate * min(1+2*s.doubt*step*overdue, 2))
+	s.set(s.rate * min(1+2*s.doubt*step*overdue, steepestRise))
 	return true
 }
 

@@ -55,8 +55,8 @@ func (s *server) run(limit float64, d time.Duration) (used, refused float64) {
 }
 
 // load keeps 32 callers busy until the test ends.
-func load(t *testing.T, cfg httplimit.Config, s *server) *rig {
-	r := newRig(t, cfg, s.answer)
+func load(t *testing.T, cfg httplimit.Config, answer func(int, *http.Request) *http.Response) *rig {
+	r := newRig(t, cfg, answer)
 	ctx, cancel := context.WithCancel(context.Background())
 	var wg sync.WaitGroup
 	for range 32 {
@@ -76,7 +76,7 @@ func load(t *testing.T, cfg httplimit.Config, s *server) *rig {
 func TestToldTheLimitItUsesAllOfItWithNoneRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{limit: 200}
-		load(t, httplimit.Config{Rate: perSecond(200)}, s)
+		load(t, httplimit.Config{Rate: perSecond(200)}, s.answer)
 		used, refused := s.run(200, 10*time.Second)
 		assert.InDelta(t, 1, used, 0.001)
 		assert.Zero(t, refused)
@@ -99,7 +99,7 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 			t.Run(fmt.Sprintf("%v x%d", tt, tooHigh), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					s := &server{limit: float64(tt.limit), latency: tt.latency}
-					r := load(t, httplimit.Config{Rate: perSecond(tt.limit * tooHigh), Adaptive: true}, s)
+					r := load(t, httplimit.Config{Rate: perSecond(tt.limit * tooHigh), Adaptive: true}, s.answer)
 					used, refused := s.run(float64(tt.limit), tt.span)
 					assert.Greater(t, used, 0.98)
 					assert.LessOrEqual(t, refused, 0.01)
@@ -110,10 +110,33 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 	}
 }
 
+// While connections are being made, refusals can come back with many requests still unanswered.
+func TestASlowStartDoesNotLeaveItFarUnderTheLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &server{limit: 200}
+		load(t, httplimit.Config{Rate: perSecond(2000), Adaptive: true}, func(n int, req *http.Request) *http.Response {
+			switch {
+			case n == 1:
+				time.Sleep(14 * time.Millisecond)
+				return response(429, "")
+			case n < 30:
+				time.Sleep(100 * time.Millisecond)
+				return response(200, "")
+			case n == 30:
+				return response(429, "")
+			}
+			return s.answer(n, req)
+		})
+		s.run(200, 2*time.Second)
+		used, _ := s.run(200, 2*time.Second)
+		assert.Greater(t, used, 0.95)
+	})
+}
+
 func TestAdaptiveFollowsALimitDownAndUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{limit: 200}
-		r := load(t, httplimit.Config{Rate: perSecond(1000), Adaptive: true}, s)
+		r := load(t, httplimit.Config{Rate: perSecond(1000), Adaptive: true}, s.answer)
 		for _, limit := range []float64{200, 100, 200} {
 			_, refused := s.run(limit, 10*time.Second)
 			assert.Less(t, refused, 0.015)
@@ -128,7 +151,7 @@ func TestAdaptiveFollowsALimitDownAndUp(t *testing.T) {
 func TestAdaptiveNeverPassesTheCeilingAndFollowsItsChanges(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{limit: 20}
-		r := load(t, httplimit.Config{Rate: perSecond(100), Adaptive: true}, s)
+		r := load(t, httplimit.Config{Rate: perSecond(100), Adaptive: true}, s.answer)
 		s.run(20, 10*time.Second)
 		require.NoError(t, r.SetRate(perSecond(90)))
 		assert.InEpsilon(t, 20, r.Rate("a.test").PerSecond(), 0.1, "what it has found stays")
@@ -168,11 +191,22 @@ func TestAWaveOfRefusalsSlowsItOnce(t *testing.T) {
 func TestAdaptiveStopsFallingAtOneInMaxWaitAndComesBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &server{limit: 100}
-		r := load(t, httplimit.Config{Rate: perSecond(100), Adaptive: true, MaxWait: 10 * time.Second}, s)
+		r := load(t, httplimit.Config{Rate: perSecond(100), Adaptive: true, MaxWait: 10 * time.Second}, s.answer)
 		s.run(0, time.Hour)
 		assert.Equal(t, ticker.Per(1, 10*time.Second), r.Rate("a.test"))
-		s.run(1000, 4*time.Minute)
+		s.run(1000, 70*time.Second)
 		assert.Equal(t, perSecond(100), r.Rate("a.test"))
+	})
+}
+
+func TestCallersWhoCannotWaitStillMakeItProbeUpward(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, httplimit.Config{Rate: perSecond(10), Adaptive: true, MaxAttempts: 1}, first(429, ""))
+		for range 100 {
+			_, _ = r.do(httptest.NewRequestWithContext(within(t, time.Microsecond), http.MethodGet, site, nil)) // many are turned away
+			time.Sleep(time.Second)
+		}
+		assert.Greater(t, r.Rate("a.test").PerSecond(), 1.0)
 	})
 }
 

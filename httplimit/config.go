@@ -25,7 +25,7 @@ type Config struct {
 
 	// Adaptive finds each key's limit from the server's refusals. A key starts at
 	// Rate, slows down once for each wave of refusals, and probes upward while its
-	// callers are kept waiting. It never passes Rate, which cannot be unlimited,
+	// callers are held back. It never passes Rate, which cannot be unlimited,
 	// and does not fall below one request in MaxWait. What it has learned of a key
 	// is kept until the key has been idle for ten minutes.
 	Adaptive bool

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/httplimit"
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/ticker"
 )
 
@@ -80,11 +81,11 @@ func TestWhoCountsAsTheSameClient(t *testing.T) {
 
 func TestLongKeysStayDistinctAndAreNotStored(t *testing.T) {
 	from := guard(t, ticker.Per(1, time.Hour), 1, func(req *http.Request) string { return req.Header.Get("X-Forwarded-For") })
-	long, before := strings.Repeat("x", 100<<10), liveHeap()
+	long, before := strings.Repeat("x", 100<<10), heaptest.Live()
 	for i := range 100 {
 		require.Equal(t, 200, from(long+strconv.Itoa(i)).Code)
 	}
-	assert.Less(t, liveHeap()-before, int64(1<<20))
+	assert.Less(t, heaptest.Live()-before, int64(1<<20))
 	assert.Equal(t, 429, from(long+"0").Code)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
@@ -22,6 +23,8 @@ type limit struct {
 	// a slow or held key from spending the quota ahead of time, and the second
 	// spaces out the callers that the quota lets go together.
 	stages []stage
+
+	turnedAway atomic.Bool // a request could not wait for its permit, since the last was sent
 
 	mu     sync.Mutex // orders changes to the stages, and guards search
 	search *search    // nil unless the transport is adaptive
@@ -55,6 +58,7 @@ func (l *limit) wait(ctx context.Context, quota ticker.Limiter) (departure, erro
 	_, prompt := l.stages[0].gate.TryN(1)
 	if !prompt {
 		if err := l.stages[0].gate.WaitN(ctx, 1); err != nil {
+			l.turnedAway.Store(true)
 			return departure{}, err
 		}
 	}
@@ -71,7 +75,7 @@ func (l *limit) wait(ctx context.Context, quota ticker.Limiter) (departure, erro
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.search.depart(l.clock.Now(), !prompt), nil
+	return l.search.depart(l.clock.Now(), l.turnedAway.Swap(false) || !prompt), nil
 }
 
 // learn applies the answer to a request.

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/httplimit"
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/ticker"
 )
 
@@ -248,21 +249,14 @@ func TestIdleKeysAreForgotten(t *testing.T) {
 			return response(200, ""), nil
 		})})
 		require.NoError(t, err)
-		r, req, before := rig{Transport: transport}, httptest.NewRequest(http.MethodGet, site, nil), liveHeap()
+		r, req, before := rig{Transport: transport}, httptest.NewRequest(http.MethodGet, site, nil), heaptest.Live()
 		for i := range 20_000 {
 			req.URL.Host = strconv.Itoa(i)
 			_, err := r.do(req)
 			require.NoError(t, err)
 			time.Sleep(10 * time.Millisecond)
 		}
-		assert.Less(t, liveHeap()-before, int64(500<<10), "all the keys would take 6 MB")
+		assert.Less(t, heaptest.Live()-before, int64(500<<10), "all the keys would take 6 MB")
 		runtime.KeepAlive(transport)
 	})
-}
-
-func liveHeap() int64 {
-	var m runtime.MemStats
-	runtime.GC()
-	runtime.ReadMemStats(&m)
-	return int64(m.HeapAlloc)
 }
