@@ -41,11 +41,17 @@ func numbered(n int) (names []string) {
 	return names
 }
 
-func sha256sum(t *testing.T, paths ...string) string {
-	if _, err := exec.LookPath("sha256sum"); err != nil && os.Getenv("CI") == "" {
-		t.Skip("sha256sum is not installed; it is part of coreutils")
+// command is exec.Command, but outside CI it skips the test if the program is missing.
+func command(t *testing.T, program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(program, args...)
+	if cmd.Err != nil && os.Getenv("CI") == "" {
+		t.Skipf("%s is not installed; these tests use GNU coreutils and findutils", program)
 	}
-	out, err := exec.Command("sha256sum", paths...).Output()
+	return cmd
+}
+
+func sha256sum(t *testing.T, paths ...string) string {
+	out, err := command(t, "sha256sum", paths...).Output()
 	require.NoError(t, err)
 	return string(out)
 }
@@ -64,7 +70,7 @@ func TestItAgreesWithSha256sumOnGosOwnSource(t *testing.T) {
 	goroot, err := exec.Command("go", "env", "GOROOT").Output()
 	require.NoError(t, err)
 	src := filepath.Join(strings.TrimSpace(string(goroot)), "src")
-	paths, err := exec.Command("find", src+"/", "-type", "f").Output()
+	paths, err := command(t, "find", src+"/", "-type", "f").Output()
 	require.NoError(t, err)
 
 	t.Chdir(t.TempDir())
@@ -72,8 +78,7 @@ func TestItAgreesWithSha256sumOnGosOwnSource(t *testing.T) {
 	require.Zero(t, p.Wait(), p.Stderr.String())
 	assert.Len(t, p.Stdout.Lines(), strings.Count(string(paths), "\n"))
 
-	sha256sum(t, os.DevNull) // to skip if there is none
-	check := exec.Command("sha256sum", "--check", "--strict", "--quiet", "-")
+	check := command(t, "sha256sum", "--check", "--strict", "--quiet", "-")
 	check.Stdin = strings.NewReader(p.Stdout.String())
 	out, err := check.CombinedOutput()
 	assert.NoError(t, err, string(out))
