@@ -82,7 +82,7 @@ func (l *lane) snooze(job *rivertype.JobRow, lineLength time.Duration) time.Dura
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	held := max(time.Until(l.heldUntil), 0)
-	turn := max(time.Until(l.lastReturn), held) + lineLength/time.Duration(l.waiting+1)
+	turn := max(time.Until(l.lastReturn), held) + min(lineLength/time.Duration(l.waiting+1), maxHold)
 	if turn > held+spread {
 		return held + spread - rand.N(spread/2)
 	}

@@ -71,7 +71,8 @@ func NewMiddleware(cfg Config) (*Middleware, error) {
 		return nil, fmt.Errorf("%w KeepIdle: got %v, want zero or more", ticker.ErrInvalid, cfg.KeepIdle)
 	}
 	cfg.MaxWait = cmp.Or(cfg.MaxWait, 2*time.Second)
-	return &Middleware{cfg: cfg, lanes: lanes{limiter: cfg.Limiter, keepIdle: cmp.Or(cfg.KeepIdle, 24*time.Hour)}}, nil
+	cfg.KeepIdle = cmp.Or(cfg.KeepIdle, 24*time.Hour)
+	return &Middleware{cfg: cfg, lanes: lanes{limiter: cfg.Limiter, keepIdle: cfg.KeepIdle, byKey: map[string]*lane{}}}, nil
 }
 
 // Work runs doInner once the job has its permits, or else snoozes the job. That

@@ -59,13 +59,17 @@ func meters(r ticker.Rate, burst int) func(string) (ticker.Limiter, error) {
 	return func(string) (ticker.Limiter, error) { return ticker.NewMeter(r, burst) }
 }
 
-// A stub is a shared limiter that returns err.
+// A stub is a shared limiter that returns err, after a delay.
 type stub struct {
 	err   error
+	delay time.Duration
 	holds []time.Duration
 }
 
-func (s *stub) WaitN(context.Context, int) error { return s.err }
+func (s *stub) WaitN(context.Context, int) error {
+	time.Sleep(s.delay)
+	return s.err
+}
 
 func (s *stub) Hold(_ context.Context, d time.Duration) error {
 	s.holds = append(s.holds, d)
@@ -217,5 +221,31 @@ func TestAKeysLimiterIsKeptUntilItIsIdle(t *testing.T) {
 		}
 		require.ErrorContains(t, r.work(t.Context(), "unknown", 0, nil), `limiter for "unknown": no such tenant`)
 		assert.Equal(t, []string{"idle", "busy", "idle", "unknown"}, asked)
+	})
+}
+
+func TestKeepIdleMayBeForever(t *testing.T) {
+	r := newRig(t, riverlimit.Config{Limiter: meters(ticker.Unlimited(), 1), KeepIdle: math.MaxInt64})
+	assert.NoError(t, r.work(t.Context(), "a", 0, nil))
+}
+
+func TestAnEndlessMaxWaitDoesNotWrapASnooze(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := &stub{}
+		cfg := shared.config()
+		cfg.MaxWait = math.MaxInt64
+		r := newRig(t, cfg)
+		var wg sync.WaitGroup
+		require.Error(t, r.Work(t.Context(), &rivertype.JobRow{Kind: "a"}, func(context.Context) error {
+			shared.delay, shared.err = time.Second, errors.New("down") // so it fails inside the hold
+			wg.Go(func() {
+				d, _ := snoozed(r.work(t.Context(), "a", 0, nil))
+				assert.Greater(t, d, 59*time.Second)
+				assert.LessOrEqual(t, d, 64*time.Second)
+			})
+			synctest.Wait()
+			return pool.Throttled(nil, time.Minute)
+		}))
+		wg.Wait()
 	})
 }
