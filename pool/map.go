@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -131,10 +132,8 @@ func (m *mapping[In, Out]) submit(ctx context.Context, v In) (more bool) {
 		// The pool closes when ctx ends, so the wait for room needs no context of its own.
 		err = m.pool.Submit(context.Background(), it)
 	}
-	if ended := ctx.Err(); err != nil && ended != nil {
-		m.finish(it, ended)
-	} else if err != nil {
-		m.finish(it, err)
+	if err != nil {
+		m.finish(it, cmp.Or(ctx.Err(), err))
 	}
 	m.order <- it
 	return ctx.Err() == nil

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/drip/drip/internal/pace"
 )
 
 // A phase is how far the pool is through its life. It only moves forward.
@@ -128,7 +130,7 @@ func (p *Pool[T]) collect() (values []T) {
 func (p *Pool[T]) finish() {
 	p.phase = finished
 	p.waiting.forget()
-	p.setAlarm(p.waiting.nextEvent())
+	p.setAlarm(pace.Never)
 	close(p.turns)
 	go func() {
 		p.goroutines.Wait()

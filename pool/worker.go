@@ -147,9 +147,6 @@ func (w *worker[T]) begin(j *job[T]) {
 // attempt calls the handler, with the context that the job calls for.
 func (w *worker[T]) attempt() error {
 	p, j := w.p, w.job
-	if j.caller == nil && p.cfg.Timeout == 0 {
-		return p.handle(j.withValues(p.ctx), j.value)
-	}
 	ctx := p.ctx
 	if j.caller != nil {
 		both, cancel := context.WithCancelCause(context.WithValue(j.values, ownerKey{}, p.done))
