@@ -15,10 +15,7 @@ import (
 func idlePools() table {
 	n, rest, r := scaled(10_000), scaled(3*time.Second), ticker.Per(100, time.Second)
 	t := table{"10,000 idle pools | ms of CPU a second, in all | heap bytes each | goroutines each"}
-	for _, e := range []struct {
-		name string
-		open opener
-	}{
+	for _, e := range []entry{
 		{"drip", dripPool(background, pool.Limit{})},
 		{"drip, leaky bucket", dripPool(background, pool.LeakyBucket(r))},
 		{"drip, token bucket", dripPool(background, pool.TokenBucket(r, 10))},

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -133,7 +132,7 @@ func lateness() table {
 	}
 	t := table{"µs late at 100/s | p50 | p99"}
 	for i, p := range pacers {
-		t = append(t, fmt.Sprintf("%s | %.0f | %.0f", p.name, percentile(micros[i], 50), percentile(micros[i], 99)))
+		t.row("%s | %.0f | %.0f", p.name, percentile(micros[i], 50), percentile(micros[i], 99))
 	}
 	return t
 }

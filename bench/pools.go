@@ -25,6 +25,12 @@ var background = context.Background()
 // An opener starts a pool whose every job is job. finish waits for them all, and ends the pool.
 type opener func(job func()) (submit, finish func())
 
+// An entry is a pool's row in a table.
+type entry struct {
+	name string
+	open opener
+}
+
 func dripPool(ctx context.Context, limit pool.Limit) opener {
 	return func(job func()) (submit, finish func()) {
 		p := must(pool.New(func(context.Context, int) error {
@@ -114,10 +120,6 @@ func inParallel(goroutines, n int, op func()) {
 
 func pools() table {
 	const tooFast, burst = 1_000_000_000, 4096
-	type entry struct {
-		name string
-		open opener
-	}
 	cancellable, cancel := context.WithCancel(background)
 	defer cancel()
 	peers := []entry{{"pond", pondPool}, {"ants", antsPool}, {"conc", concPool}, {"errgroup", errGroup}, {"bare channel", bareChannel}}
