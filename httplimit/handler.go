@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/keyed"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/ticker"
 )
@@ -52,7 +53,7 @@ type handler struct {
 	full  pace.Bucket // what a new client gets
 
 	mu       sync.Mutex
-	clients  table[pace.Bucket]
+	clients  keyed.Table[pace.Bucket]
 	overflow pace.Bucket
 }
 
@@ -77,21 +78,22 @@ func (h *handler) take(key string) (wait time.Duration) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now := h.clock.Now()
-	client := h.clients.find(key, now)
-	if client == nil && h.clients.entries.Len() < maxClients {
-		client = h.clients.add(key)
-		client.value = h.full
+	h.clients.Sweep(now)
+	client := h.clients.Get(key)
+	if client == nil && h.clients.Len() < maxClients {
+		client = h.clients.Add(key)
+		client.Value = h.full
 	}
 	bucket := &h.overflow
 	if client != nil {
-		bucket = &client.value
+		bucket = &client.Value
 	}
 	if due := bucket.Due(1); due > now {
 		return due - now
 	}
 	bucket.Take(now, 1)
 	if client != nil {
-		h.clients.forgetAt(client, bucket.Full())
+		h.clients.ForgetAt(client, bucket.Full())
 	}
 	return 0
 }

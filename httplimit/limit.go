@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drip/drip/internal/adapt"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/ticker"
 )
@@ -26,8 +27,8 @@ type limit struct {
 
 	turnedAway atomic.Bool // a request could not wait for its permit, since the last was sent
 
-	mu     sync.Mutex // orders changes to the stages, and guards search
-	search *search    // nil unless the transport is adaptive
+	mu     sync.Mutex  // orders changes to the stages, and guards search
+	search *adapt.Rate // nil unless the transport is adaptive
 }
 
 type stage struct {
@@ -46,51 +47,51 @@ func (l *limit) init(clock pace.Clock, r pace.Rate, cfg *Config) {
 		s.gate = pace.NewGate(clock, &s.bucket)
 	}
 	if cfg.Adaptive {
-		l.search = newSearch(r, cfg.MaxWait)
+		l.search = adapt.NewRate(r, cfg.MaxWait)
 	}
 }
 
 // wait returns when a request may be sent.
-func (l *limit) wait(ctx context.Context, quota ticker.Limiter) (departure, error) {
+func (l *limit) wait(ctx context.Context, quota ticker.Limiter) (adapt.Departure, error) {
 	if err := ctx.Err(); err != nil {
-		return departure{}, err
+		return adapt.Departure{}, err
 	}
 	_, prompt := l.stages[0].gate.TryN(1)
 	if !prompt {
 		if err := l.stages[0].gate.WaitN(ctx, 1); err != nil {
 			l.turnedAway.Store(true)
-			return departure{}, err
+			return adapt.Departure{}, err
 		}
 	}
 	if quota != nil {
 		if err := quota.WaitN(ctx, 1); err != nil {
-			return departure{}, fmt.Errorf("quota: %w", err)
+			return adapt.Departure{}, fmt.Errorf("quota: %w", err)
 		}
 		if err := l.stages[1].gate.WaitN(ctx, 1); err != nil {
-			return departure{}, err
+			return adapt.Departure{}, err
 		}
 	}
 	if l.search == nil {
-		return departure{}, nil
+		return adapt.Departure{}, nil
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.search.depart(l.clock.Now(), l.turnedAway.Swap(false) || !prompt), nil
+	return l.search.Depart(l.clock.Now(), l.turnedAway.Swap(false) || !prompt), nil
 }
 
 // learn applies the answer to a request.
-func (l *limit) learn(sent departure, refused bool, hold time.Duration) {
+func (l *limit) learn(sent adapt.Departure, refused bool, hold time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	switch {
 	case l.search == nil:
-	case refused && l.search.refused(sent):
+	case refused && l.search.Refused(sent):
 		l.update(func(b *pace.Bucket, now time.Duration) {
-			b.SetRate(now, l.search.pace())
+			b.SetRate(now, l.search.Pace())
 			b.Hold(now, 0) // the server's bucket is empty, so ours should be
 		})
-	case !refused && l.search.served(sent):
-		l.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, l.search.pace()) })
+	case !refused && l.search.Served(sent):
+		l.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, l.search.Pace()) })
 	}
 	if hold > 0 {
 		l.update(func(b *pace.Bucket, now time.Duration) { b.Hold(pace.Add(now, hold), 1) })
@@ -101,8 +102,8 @@ func (l *limit) setRate(r pace.Rate) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.search != nil {
-		l.search.setCeiling(r)
-		r = l.search.pace()
+		l.search.SetCeiling(r)
+		r = l.search.Pace()
 	}
 	l.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, r) })
 }
@@ -111,7 +112,7 @@ func (l *limit) setRate(r pace.Rate) {
 func (l *limit) settled() pace.Rate {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.search.rounded(100)
+	return l.search.Rounded(100)
 }
 
 // worthKeepingUntil returns the instant from which a new limit would do as well as l.
@@ -119,7 +120,7 @@ func (l *limit) worthKeepingUntil() (until time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.update(func(b *pace.Bucket, _ time.Duration) { until = max(until, b.Full()) })
-	if l.search != nil && !l.search.atCeiling() {
+	if l.search != nil && !l.search.AtCeiling() {
 		until = pace.Add(max(until, l.clock.Now()), remember)
 	}
 	return until

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/drip/drip/internal/adapt"
+	"github.com/drip/drip/internal/keyed"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/ticker"
 )
@@ -19,7 +21,7 @@ type Transport struct {
 
 	mu   sync.Mutex
 	rate pace.Rate // cfg.Rate, until SetRate
-	keys table[limit]
+	keys keyed.Table[limit]
 }
 
 // NewTransport returns a transport for an http.Client. An error matches
@@ -52,7 +54,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 	var backoff time.Duration
 	for attempt, next := 1, req; ; attempt++ {
-		resp, said, err := t.send(next, &key.value, backoff)
+		resp, said, err := t.send(next, &key.Value, backoff)
 		if err != nil {
 			return nil, err
 		}
@@ -71,7 +73,7 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 
 // send makes one attempt after the backoff, and applies the answer to l.
 func (t *Transport) send(req *http.Request, l *limit, backoff time.Duration) (*http.Response, answer, error) {
-	var sent departure
+	var sent adapt.Departure
 	err := pace.Sleep(req.Context(), backoff)
 	if err == nil {
 		sent, err = l.wait(req.Context(), t.cfg.Quota)
@@ -94,24 +96,25 @@ func (t *Transport) send(req *http.Request, l *limit, backoff time.Duration) (*h
 }
 
 // acquire returns a key's entry, which is kept until the matching release.
-func (t *Transport) acquire(key string) *entry[limit] {
+func (t *Transport) acquire(key string) *keyed.Entry[limit] {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	e := t.keys.find(key, t.clock.Now())
+	t.keys.Sweep(t.clock.Now())
+	e := t.keys.Get(key)
 	if e == nil {
-		e = t.keys.add(key)
-		e.value.init(t.clock, t.rate, &t.cfg)
+		e = t.keys.Add(key)
+		e.Value.init(t.clock, t.rate, &t.cfg)
 	}
-	e.value.requests++
-	t.keys.keep(e)
+	e.Value.requests++
+	t.keys.Keep(e)
 	return e
 }
 
-func (t *Transport) release(e *entry[limit]) {
+func (t *Transport) release(e *keyed.Entry[limit]) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e.value.requests--; e.value.requests == 0 {
-		t.keys.forgetAt(e, e.value.worthKeepingUntil())
+	if e.Value.requests--; e.Value.requests == 0 {
+		t.keys.ForgetAt(e, e.Value.worthKeepingUntil())
 	}
 }
 
@@ -120,8 +123,9 @@ func (t *Transport) release(e *entry[limit]) {
 func (t *Transport) Rate(key string) ticker.Rate {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if e := t.keys.find(key, t.clock.Now()); e != nil && t.cfg.Adaptive {
-		return ticker.Rate(e.value.settled())
+	t.keys.Sweep(t.clock.Now())
+	if e := t.keys.Get(key); e != nil && t.cfg.Adaptive {
+		return ticker.Rate(e.Value.settled())
 	}
 	return ticker.Rate(t.rate)
 }
@@ -138,9 +142,9 @@ func (t *Transport) SetRate(r ticker.Rate) error {
 		return nil
 	}
 	t.rate = pace.Rate(r)
-	for e := range t.keys.entries.All() {
-		if e.value.setRate(t.rate); e.value.requests == 0 {
-			t.keys.forgetAt(e, e.value.worthKeepingUntil())
+	for e := range t.keys.All() {
+		if e.Value.setRate(t.rate); e.Value.requests == 0 {
+			t.keys.ForgetAt(e, e.Value.worthKeepingUntil())
 		}
 	}
 	return nil

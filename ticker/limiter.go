@@ -29,6 +29,16 @@ type Limiter interface {
 	WaitN(ctx context.Context, n int) error
 }
 
+// A Charger is a Limiter whose charge can be put right once the true cost is known.
+type Charger interface {
+	Limiter
+
+	// Charge is WaitN. settle, which counts once, replaces n with what was really
+	// used, in that same charge. It leaves the limiter no fuller than if used had
+	// been charged at first.
+	Charge(ctx context.Context, n int) (settle func(used int), err error)
+}
+
 var (
 	// ErrInvalid matches every error for bad configuration or a bad argument, from
 	// any drip package. The message names the field, the value and what is allowed.
@@ -36,6 +46,10 @@ var (
 
 	// ErrTooLarge matches the error for a wait for more permits than the burst.
 	ErrTooLarge = pace.ErrTooLarge
+
+	// ErrUnavailable matches the error from a limiter that cannot answer now, such
+	// as one whose server is down. A pool waits it out, and spends no attempt.
+	ErrUnavailable = errors.New("drip: limiter unavailable")
 
 	// ErrStopped is the error from a [TokenBucket] that has been stopped.
 	ErrStopped = errors.New("drip: stopped")

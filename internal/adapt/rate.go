@@ -1,4 +1,6 @@
-package httplimit
+// Package adapt searches for what a server can take. A search is plain data: its
+// owner supplies the time and the locking.
+package adapt
 
 import (
 	"time"
@@ -18,45 +20,48 @@ const (
 	roundTrips   = 8    // and at least this many round trips, so that it cannot outrun its answers
 )
 
-// A search looks for a server's limit.
+// A Rate looks for a server's limit.
 //
 // When a server refuses, its bucket is empty. So what it admitted between two
 // waves of refusals, over the time between them, is its rate, give or take one
 // request. The search drops just under that estimate, by its doubt, and climbs
 // back through it: briskly if the estimate rests on few requests, slowly if on
 // many, and ever faster once the next wave is overdue.
-type search struct {
+type Rate struct {
 	ceiling pace.Rate
 	floor   float64 // like rate, in requests a second
 	rate    float64
 
 	sent     int64
-	wave     departure // the request whose refusal began the last wave
+	wave     Departure // the request whose refusal began the last wave
 	waveEnd  int64     // the last request sent before that refusal came back
 	refusals int64     // since the wave began, its first included
 	doubt    float64   // in the estimate, as a share of it
 	climbed  float64   // since the wave; at 1 the rate is as far over the estimate as it began under
 }
 
-// A departure is how things stood when a request was sent.
-type departure struct {
+// A Departure is how things stood when a request was sent.
+type Departure struct {
 	seq    int64 // from 1
 	at     time.Duration
 	rate   float64
 	waited bool // the rate held it back, or turned another away
 }
 
-func newSearch(ceiling pace.Rate, longestGap time.Duration) *search {
-	return &search{ceiling: ceiling, floor: 1 / longestGap.Seconds(), rate: ceiling.PerSecond(), doubt: leastDoubt}
+// NewRate returns a search that starts at the ceiling, and never falls below one
+// request in longestGap.
+func NewRate(ceiling pace.Rate, longestGap time.Duration) *Rate {
+	return &Rate{ceiling: ceiling, floor: 1 / longestGap.Seconds(), rate: ceiling.PerSecond(), doubt: leastDoubt}
 }
 
-func (s *search) depart(now time.Duration, waited bool) departure {
+// Depart records that a request is sent. waited says that the rate held it back.
+func (s *Rate) Depart(now time.Duration, waited bool) Departure {
 	s.sent++
-	return departure{s.sent, now, s.rate, waited}
+	return Departure{s.sent, now, s.rate, waited}
 }
 
-// refused slows down and reports true, unless d belongs to a wave that has done so already.
-func (s *search) refused(d departure) bool {
+// Refused slows down and reports true, unless d belongs to a wave that has done so already.
+func (s *Rate) Refused(d Departure) bool {
 	if d.seq <= s.waveEnd {
 		s.refusals++
 		return false
@@ -76,9 +81,9 @@ func (s *search) refused(d departure) bool {
 	return true
 }
 
-// served speeds up and reports true, if d's success is a reason to.
-func (s *search) served(d departure) bool {
-	if !d.waited || d.seq <= s.waveEnd || s.atCeiling() {
+// Served speeds up and reports true, if d's success is a reason to.
+func (s *Rate) Served(d Departure) bool {
+	if !d.waited || d.seq <= s.waveEnd || s.AtCeiling() {
 		return false
 	}
 	inFlight := float64(s.sent - d.seq + 1)
@@ -89,25 +94,27 @@ func (s *search) served(d departure) bool {
 	return true
 }
 
-func (s *search) setCeiling(r pace.Rate) {
-	if s.atCeiling() {
+// SetCeiling changes the ceiling. A search that has found a lower limit stays there.
+func (s *Rate) SetCeiling(r pace.Rate) {
+	if s.AtCeiling() {
 		s.rate = r.PerSecond()
 	}
 	s.ceiling = r
 	s.set(s.rate)
 }
 
-func (s *search) set(rate float64) { s.rate = min(max(rate, s.floor), s.ceiling.PerSecond()) }
+func (s *Rate) set(rate float64) { s.rate = min(max(rate, s.floor), s.ceiling.PerSecond()) }
 
-func (s *search) atCeiling() bool { return s.rate >= s.ceiling.PerSecond() }
+// AtCeiling reports whether the search knows of no limit below its ceiling.
+func (s *Rate) AtCeiling() bool { return s.rate >= s.ceiling.PerSecond() }
 
-// pace returns the rate to keep to.
-func (s *search) pace() pace.Rate { return s.rounded(10_000) }
+// Pace returns the rate to keep to.
+func (s *Rate) Pace() pace.Rate { return s.Rounded(10_000) }
 
-// rounded returns the rate, rounded down to a whole count of at least the given
+// Rounded returns the rate, rounded down to a whole count of at least the given
 // size in a second, or else in a longer span.
-func (s *search) rounded(count float64) pace.Rate {
-	if s.atCeiling() {
+func (s *Rate) Rounded(count float64) pace.Rate {
+	if s.AtCeiling() {
 		return s.ceiling
 	}
 	span := time.Second
@@ -119,5 +126,5 @@ func (s *search) rounded(count float64) pace.Rate {
 	if n := s.rate * span.Seconds(); n >= 1 {
 		return pace.Per(int64(min(n, 1<<62)), span)
 	}
-	return pace.Per(1, duration(1/s.rate, time.Second))
+	return pace.Per(1, time.Duration(min(float64(time.Second)/s.rate, 1<<62)))
 }

@@ -1,0 +1,67 @@
+// Package keyed keeps state for each key, and forgets it once a newcomer's would
+// do as well. The pool, ticker.Keyed and httplimit all keep their keys in it.
+package keyed
+
+import (
+	"iter"
+	"strings"
+	"time"
+
+	"github.com/drip/drip/internal/order"
+)
+
+// sweepBatch bounds the work of one Sweep, so that no caller pays for a million others.
+const sweepBatch = 256
+
+// A Table holds a V for each key until the time set for it. It is plain data: its
+// owner supplies the time and the locking. The zero Table is empty and ready to use.
+type Table[V any] struct {
+	entries order.Table[Entry[V]]
+	expiry  order.Agenda[*Entry[V]]
+}
+
+// An Entry is one key's state. Its address stays the same until it is forgotten.
+type Entry[V any] struct {
+	Key   string
+	Value V
+	place order.Node[*Entry[V]]
+}
+
+// Len returns the number of keys in t.
+func (t *Table[V]) Len() int { return t.entries.Len() }
+
+// Get returns key's entry, or nil.
+func (t *Table[V]) Get(key string) *Entry[V] { return t.entries.Get(key) }
+
+// Add returns a new entry for key, which stays until Forget or ForgetAt says otherwise.
+func (t *Table[V]) Add(key string) *Entry[V] {
+	e := &Entry[V]{Key: strings.Clone(key)} // key may be a slice of something large
+	e.place.Value = e
+	t.entries.Put(e.Key, e)
+	return e
+}
+
+// Keep undoes ForgetAt.
+func (t *Table[V]) Keep(e *Entry[V]) { t.expiry.Remove(&e.place) }
+
+// Forget drops e now.
+func (t *Table[V]) Forget(e *Entry[V]) {
+	t.Keep(e)
+	t.entries.Delete(e.Key)
+}
+
+// ForgetAt has the first Sweep from the given time on drop e.
+func (t *Table[V]) ForgetAt(e *Entry[V], at time.Duration) { t.expiry.Set(&e.place, at) }
+
+// NextSweep returns when Sweep will next have something to do, or the largest Duration.
+func (t *Table[V]) NextSweep() time.Duration { return t.expiry.Next() }
+
+// Sweep drops some of the entries whose time has come. NextSweep tells if more are left.
+func (t *Table[V]) Sweep(now time.Duration) {
+	for i := 0; i < sweepBatch && t.expiry.Next() <= now; i++ {
+		t.Forget(t.expiry.First())
+	}
+}
+
+// All yields the entries in no order. No key may be added or dropped meanwhile.
+func (t *Table[V]) All() iter.Seq[*Entry[V]] { return t.entries.All() }
