@@ -50,6 +50,7 @@ func (e *PanicError) Unwrap() error {
 }
 
 // Permanent marks err as not worth a retry. It returns nil for nil.
+// Other code can find the mark with errors.As and an interface{ Permanent() bool }.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -60,6 +61,9 @@ func Permanent(err error) error {
 type permanentError struct{ error }
 
 func (e *permanentError) Unwrap() error { return e.error }
+
+// Permanent reports true.
+func (e *permanentError) Permanent() bool { return true }
 
 // Throttled says that the far side asked for a pause of d. It counts as a failed
 // attempt, and holds the job's key for d, or the whole pool if it has no keys.
