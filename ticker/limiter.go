@@ -5,8 +5,8 @@
 // ticker refills, so you can select on it. A [Meter] is the same limit as
 // arithmetic on the clock: it has no goroutine, takes weighted permits and can
 // correct a charge afterwards. A [Window] allows at most n in any span, for
-// servers that count that way. All three are safe for concurrent use, start
-// full, and run under testing/synctest.
+// servers that count that way. A [Keyed] is a Meter for each of many keys. All
+// are safe for concurrent use, start full, and run under testing/synctest.
 //
 // Timers fire late, so a bucket makes up for its own late wake-ups, by 4 ms at
 // most, while demand lasts. That is how a burst of 1 delivers a high rate in
@@ -27,16 +27,6 @@ import (
 type Limiter interface {
 	// WaitN returns nil once it has taken n permits. It gives up when ctx ends.
 	WaitN(ctx context.Context, n int) error
-}
-
-// A Charger is a Limiter whose charge can be put right once the true cost is known.
-type Charger interface {
-	Limiter
-
-	// Charge is WaitN. settle, which counts once, replaces n with what was really
-	// used, in that same charge. It leaves the limiter no fuller than if used had
-	// been charged at first.
-	Charge(ctx context.Context, n int) (settle func(used int), err error)
 }
 
 var (

@@ -13,9 +13,9 @@ import (
 // no stopping. With a burst of 1 it spaces permits evenly, as a leaky bucket
 // does; with more it is a token bucket.
 type Meter struct {
-	clock  pace.Clock
-	gate   *pace.Gate
-	bucket *pace.SharedBucket // guarded by gate, except for Try
+	clock   pace.Clock
+	gate    *pace.Gate
+	account *pace.SharedAccount // guarded by gate, except for Try
 }
 
 // NewMeter returns a full meter. The burst is from 1 to 2⁴⁰.
@@ -23,8 +23,8 @@ func NewMeter(r Rate, burst int) (*Meter, error) {
 	if err := cmp.Or(pace.Rate(r).Check("rate"), checkBurst(burst)); err != nil {
 		return nil, err
 	}
-	m := &Meter{clock: pace.NewClock(), bucket: pace.NewSharedBucket(pace.Rate(r), int64(burst))}
-	m.gate = pace.NewGate(m.clock, m.bucket)
+	m := &Meter{clock: pace.NewClock(), account: pace.NewSharedAccount(pace.Rate(r), int64(burst))}
+	m.gate = pace.NewGate(m.clock, m.account)
 	return m, nil
 }
 
@@ -32,10 +32,10 @@ func checkBurst(burst int) error { return invalid.Range("burst", burst, 1, pace.
 
 // Allow takes a permit if one is due and nobody is waiting, and reports whether it did.
 func (m *Meter) Allow() bool {
-	ok, known := m.bucket.Try(m.clock)
+	ok, known := m.account.Try(m.clock)
 	if !known {
 		_, ok = m.gate.TryN(1)
-		m.gate.IfIdle(m.bucket.Lend)
+		m.gate.IfIdle(m.account.Lend)
 	}
 	return ok
 }
@@ -48,15 +48,48 @@ func (m *Meter) TryN(n int) (wait time.Duration, ok bool) { return m.gate.TryN(n
 func (m *Meter) Wait(ctx context.Context) error { return m.gate.WaitN(ctx, 1) }
 
 // WaitN takes n permits, first come, first served. If it returns an error it has
-// taken none. More than the burst is [ErrTooLarge]. A wait that cannot end by
-// ctx's deadline fails at once, with an error that matches context.DeadlineExceeded.
+// taken none. More than the burst is [ErrTooLarge], unless the rate is unlimited.
+// A wait that cannot end by ctx's deadline fails at once, with an error that
+// matches context.DeadlineExceeded.
 func (m *Meter) WaitN(ctx context.Context, n int) error { return m.gate.WaitN(ctx, n) }
 
-// Adjust charges n more permits, or gives -n back, once the true cost of a call
-// is known. It never waits: a charge may leave a debt, which later callers wait
-// off. A refund fills the meter no further than its burst.
+// Charge is WaitN for an estimate, which settle replaces with the true cost; see
+// [Charger]. A refund leaves out the permits that would have overflowed the meter
+// in the meantime. A cost above the estimate is charged as of the call to settle,
+// and may leave a debt.
+func (m *Meter) Charge(ctx context.Context, n int) (settle func(used int), err error) {
+	var receipt pace.Receipt
+	if err := m.gate.WaitThen(ctx, n, func(time.Duration) { receipt = m.account.Recall().Open() }); err != nil {
+		return nil, err
+	}
+	return settleOnce(n, func(extra int64) {
+		m.update(func(a *pace.Account, now time.Duration) { a.Settle(now, receipt, extra) })
+	}), nil
+}
+
+// Adjust charges n more permits, or gives -n back. It never waits: a charge may
+// leave a debt, which later callers wait off. A refund fills the meter no further
+// than its burst. To correct an estimate, [Meter.Charge] is more exact.
 func (m *Meter) Adjust(n int) {
-	m.update(func(b *pace.Bucket, now time.Duration) { b.Take(now, int64(n)) })
+	m.update(func(a *pace.Account, now time.Duration) { a.Take(now, int64(n)) })
+}
+
+// Hold grants nothing for d. The meter then has one permit at most, and earns the
+// rest at its rate. A later Hold never shortens an earlier one, and a d of zero or
+// less does nothing.
+func (m *Meter) Hold(d time.Duration) {
+	m.update(func(a *pace.Account, now time.Duration) { a.HoldFor(now, d) })
+}
+
+// Remaining returns how many permits are free now, and how long it will be until
+// the whole burst is, if only those already waiting take any. An unlimited meter
+// reports its burst.
+func (m *Meter) Remaining() (n int, full time.Duration) {
+	m.gate.View(func(_ time.Duration, wanted int64) {
+		a := m.account.Recall()
+		n, full = a.Remaining(m.clock.Now(), wanted)
+	})
+	return n, full
 }
 
 // SetRate changes the rate, for those already waiting too. Permits already earned stay.
@@ -64,7 +97,7 @@ func (m *Meter) SetRate(r Rate) error {
 	if err := pace.Rate(r).Check("rate"); err != nil {
 		return err
 	}
-	m.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, pace.Rate(r)) })
+	m.update(func(a *pace.Account, now time.Duration) { a.SetRate(now, pace.Rate(r)) })
 	return nil
 }
 
@@ -74,14 +107,14 @@ func (m *Meter) SetBurst(burst int) error {
 	if err := checkBurst(burst); err != nil {
 		return err
 	}
-	m.update(func(b *pace.Bucket, now time.Duration) { b.SetBurst(now, int64(burst)) })
+	m.update(func(a *pace.Account, now time.Duration) { a.SetBurst(now, int64(burst)) })
 	return nil
 }
 
 // update reads the clock again after the recall, so that it is no earlier than any permit taken under the lease.
-func (m *Meter) update(change func(b *pace.Bucket, now time.Duration)) {
+func (m *Meter) update(change func(a *pace.Account, now time.Duration)) {
 	m.gate.Update(func(time.Duration) {
-		b := m.bucket.Recall()
-		change(b, m.clock.Now())
+		a := m.account.Recall()
+		change(a, m.clock.Now())
 	})
 }

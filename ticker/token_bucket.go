@@ -111,9 +111,12 @@ func (b *TokenBucket) Allow() bool {
 func (b *TokenBucket) Wait(ctx context.Context) error { return b.WaitN(ctx, 1) }
 
 // WaitN takes n tokens, first come, first served. If ctx ends first, it takes
-// none and returns ctx's error. More than the burst is [ErrTooLarge], and a
-// stopped bucket gives [ErrStopped].
+// none and returns ctx's error. More than the burst is [ErrTooLarge], unless the
+// rate is unlimited. A stopped bucket gives [ErrStopped].
 func (b *TokenBucket) WaitN(ctx context.Context, n int) error {
+	if n > 1 && b.pacer.Rate() == pace.Unlimited {
+		n = 1 // the supply is endless, so one token stands for any number
+	}
 	if err := cmp.Or(pace.CheckN(n, int64(cap(b.tokens)+1)), b.stopped(), ctx.Err()); err != nil || n == 0 {
 		return err
 	}

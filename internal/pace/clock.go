@@ -47,3 +47,11 @@ func Add(at, d time.Duration) time.Duration {
 	}
 	return at + d
 }
+
+// Until returns the wait from now to at: zero if that has passed, and Never if it is Never.
+func Until(now, at time.Duration) time.Duration {
+	if at == Never {
+		return Never
+	}
+	return max(at-now, 0)
+}

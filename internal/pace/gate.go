@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
-	"github.com/drip/drip/internal/order"
 )
+
+// searchLimit bounds the time that an Update spends on waiters who stay.
+const searchLimit = 512
 
 // ErrTooLarge is known to users as ticker.ErrTooLarge.
 var ErrTooLarge = errors.New("drip: more permits than the limit ever allows at once")
@@ -41,15 +42,15 @@ type Gate struct {
 
 	mu     sync.Mutex
 	ledger Ledger
-	line   order.Line[*waiter]
-	wanted int64 // by all in line
+	line   line
 }
 
 type waiter struct {
-	place    order.Node[*waiter]
 	n        int
 	deadline time.Duration
-	wake     chan struct{} // says "look again": the wait is over, or its time has changed
+	granted  func(now time.Duration) // may be nil
+	leaf     int                     // its place in the line
+	wake     chan struct{}           // says "look again": the wait is over, or its time has changed
 	over     bool
 	err      error
 }
@@ -66,21 +67,19 @@ func (g *Gate) TryN(n int) (wait time.Duration, ok bool) {
 	}
 	now := g.clock.Now()
 	due, ok := g.take(now, n)
-	switch {
-	case ok:
-		return 0, true
-	case due == Never:
-		return Never, false
-	}
-	return due - now, false
+	return Until(now, due), ok
 }
 
 // WaitN takes n permits. It fails at once if they cannot be due by ctx's deadline.
-func (g *Gate) WaitN(ctx context.Context, n int) error {
+func (g *Gate) WaitN(ctx context.Context, n int) error { return g.WaitThen(ctx, n, nil) }
+
+// WaitThen is WaitN that runs granted, if it is not nil, straight after the
+// permits are taken and with the ledger still locked.
+func (g *Gate) WaitThen(ctx context.Context, n int, granted func(now time.Duration)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	w, err := g.join(n, g.clock.Deadline(ctx))
+	w, err := g.join(n, g.clock.Deadline(ctx), granted)
 	if w == nil {
 		return err
 	}
@@ -109,29 +108,38 @@ func (g *Gate) Update(change func(now time.Duration)) {
 	defer g.mu.Unlock()
 	now := g.clock.Now()
 	g.serve(now)
-	if g.line.Empty() {
+	if g.first() == nil {
 		change(now)
 		return
 	}
-	burst, end := g.ledger.Burst(), g.ledger.Due(g.wanted)
+	burst, end := g.ledger.Burst(), g.ledger.Due(g.wanted())
 	change(now)
-	if g.ledger.Burst() < burst || g.ledger.Due(g.wanted) > end {
+	if g.ledger.Burst() < burst || g.ledger.Due(g.wanted()) > end {
 		g.turnAway(now)
 	}
 	g.wakeFirst()
+}
+
+// View runs f with the ledger locked, and tells it how many permits are being waited for.
+func (g *Gate) View(f func(now time.Duration, wanted int64)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	now := g.clock.Now()
+	g.serve(now)
+	f(now, g.wanted())
 }
 
 // IfIdle runs f with the ledger locked, unless someone is waiting.
 func (g *Gate) IfIdle(f func(now time.Duration)) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.line.Empty() {
+	if g.first() == nil {
 		f(g.clock.Now())
 	}
 }
 
 // join takes n permits, or refuses them, or else returns a place in line.
-func (g *Gate) join(n int, deadline time.Duration) (*waiter, error) {
+func (g *Gate) join(n int, deadline time.Duration, granted func(time.Duration)) (*waiter, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if err := CheckN(n, g.ledger.Burst()); err != nil {
@@ -140,15 +148,16 @@ func (g *Gate) join(n int, deadline time.Duration) (*waiter, error) {
 	now := g.clock.Now()
 	due, ok := g.take(now, n)
 	if ok {
+		if granted != nil {
+			granted(now)
+		}
 		return nil, nil
 	}
 	if due > deadline {
 		return nil, tooLate(due - now)
 	}
-	w := &waiter{n: n, deadline: deadline, wake: make(chan struct{}, 1)}
-	w.place.Value = w
-	g.line.Push(&w.place, 0)
-	g.wanted += int64(n)
+	w := &waiter{n: n, deadline: deadline, granted: granted, wake: make(chan struct{}, 1)}
+	g.line.push(w)
 	return w, nil
 }
 
@@ -158,7 +167,7 @@ func (g *Gate) take(now time.Duration, n int) (due time.Duration, ok bool) {
 		return now, true
 	}
 	g.serve(now)
-	if due = g.ledger.Due(g.wanted + int64(n)); due > now {
+	if due = g.ledger.Due(g.wanted() + int64(n)); due > now {
 		return due, false
 	}
 	g.ledger.Take(now, int64(n))
@@ -174,7 +183,7 @@ func (g *Gate) look(w *waiter, cancelled error) (nap time.Duration, over bool) {
 	}
 	now := g.clock.Now()
 	g.serve(now)
-	if g.line.First() != &w.place {
+	if g.first() != w {
 		return Never, w.over
 	}
 	return g.ledger.Due(int64(w.n)) - now, false
@@ -182,37 +191,41 @@ func (g *Gate) look(w *waiter, cancelled error) (nap time.Duration, over bool) {
 
 // serve grants permits to all at the head of the line whose time has come.
 func (g *Gate) serve(now time.Duration) {
-	for !g.line.Empty() {
-		w := g.line.First().Value
-		if g.ledger.Due(int64(w.n)) > now {
-			return
-		}
+	for w := g.first(); w != nil && g.ledger.Due(int64(w.n)) <= now; w = g.first() {
 		g.ledger.Woke(now, int64(w.n))
 		g.ledger.Take(now, int64(w.n))
+		if w.granted != nil {
+			w.granted(now)
+		}
 		g.release(w, nil)
 	}
 }
 
+// turnAway ends the waits that cannot succeed. It passes over each stretch of the
+// line whose last waiter is due by its earliest deadline.
+//
+// That clears little of a long line in which everyone is close to a deadline, so
+// the search gives up after searchLimit looks that find nobody. A waiter whom it
+// misses still leaves at the deadline.
 func (g *Gate) turnAway(now time.Duration) {
-	var ahead int64
-	for _, w := range slices.Collect(g.line.All()) {
-		err := CheckN(w.n, g.ledger.Burst())
-		if due := g.ledger.Due(ahead + int64(w.n)); err == nil && due > w.deadline {
-			err = tooLate(due - now)
+	burst, looks := g.ledger.Burst(), 0
+	g.line.sift(func(ahead int64, s stretch) bool {
+		looks++
+		return int64(s.largest) <= burst && (looks > searchLimit || g.ledger.Due(ahead+s.wanted) <= s.deadline)
+	}, func(ahead int64, w *waiter) {
+		looks = 0
+		err := CheckN(w.n, burst)
+		if err == nil {
+			err = tooLate(g.ledger.Due(ahead+int64(w.n)) - now)
 		}
-		if err != nil {
-			g.release(w, err)
-		} else {
-			ahead += int64(w.n)
-		}
-	}
+		g.release(w, err)
+	})
 }
 
 // release ends w's wait. If w kept the time, the next in line takes that over.
 func (g *Gate) release(w *waiter, err error) {
-	first := g.line.First() == &w.place
-	g.line.Remove(&w.place)
-	g.wanted -= int64(w.n)
+	first := g.first() == w
+	g.line.remove(w)
 	w.over, w.err = true, err
 	Signal(w.wake)
 	if first {
@@ -221,7 +234,11 @@ func (g *Gate) release(w *waiter, err error) {
 }
 
 func (g *Gate) wakeFirst() {
-	if first := g.line.First(); first != nil {
-		Signal(first.Value.wake)
+	if w := g.first(); w != nil {
+		Signal(w.wake)
 	}
 }
+
+func (g *Gate) first() *waiter { return g.line.all().first }
+
+func (g *Gate) wanted() int64 { return g.line.all().wanted }

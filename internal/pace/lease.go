@@ -11,13 +11,13 @@ const (
 	maxParts = 1 << 61 // bounds each term of a lease's sums
 )
 
-// A SharedBucket is a Bucket that can lend its level out as a single word, so
+// A SharedAccount is an Account that can lend its level out as a single word, so
 // that a permit costs one reading of the clock and one compare-and-swap.
 //
 // Try needs no lock. The other methods do, and each ends the lease first.
-type SharedBucket struct {
-	bucket Bucket
-	lease  atomic.Pointer[lease]
+type SharedAccount struct {
+	account Account
+	lease   atomic.Pointer[lease]
 }
 
 // A lease counts in a Bucket's parts: d make a permit, and n are earned each nanosecond.
@@ -29,13 +29,13 @@ type lease struct {
 	full atomic.Int64 // the bucket is full once this many parts have been earned since from
 }
 
-// NewSharedBucket returns a full bucket.
-func NewSharedBucket(r Rate, burst int64) *SharedBucket {
-	return &SharedBucket{bucket: NewBucket(r, burst)}
+// NewSharedAccount returns a full account.
+func NewSharedAccount(r Rate, burst int64) *SharedAccount {
+	return &SharedAccount{account: NewAccount(r, burst)}
 }
 
 // Try takes a permit if one is due. Without a lease it cannot tell, and known is false.
-func (s *SharedBucket) Try(c Clock) (ok, known bool) {
+func (s *SharedAccount) Try(c Clock) (ok, known bool) {
 	l := s.lease.Load()
 	if l == nil {
 		return false, false
@@ -62,11 +62,12 @@ func (s *SharedBucket) Try(c Clock) (ok, known bool) {
 	}
 }
 
-// Lend starts a lease if the bucket's state fits in one. Nobody may be waiting for it.
-func (s *SharedBucket) Lend(now time.Duration) {
+// Lend starts a lease if the account's state fits in one, which an open charge does not.
+// Nobody may be waiting for it.
+func (s *SharedAccount) Lend(now time.Duration) {
 	b := s.Recall()
 	n, d := b.rate.n, b.rate.d
-	if b.rate.unlimited || now < max(b.at, b.behindUntil) || n > maxParts/int64(time.Millisecond) {
+	if b.rate.unlimited || b.unpaid.top != nil || now < max(b.at, b.behindUntil) || n > maxParts/int64(time.Millisecond) {
 		return
 	}
 	if b.earn(now); max(b.burst, b.whole, b.burst-b.whole) > maxParts/d {
@@ -77,9 +78,9 @@ func (s *SharedBucket) Lend(now time.Duration) {
 	s.lease.Store(l)
 }
 
-// Recall ends any lease, and returns the bucket with all that was taken under it charged.
-func (s *SharedBucket) Recall() *Bucket {
-	b := &s.bucket
+// Recall ends any lease, and returns the account with all that was taken under it charged.
+func (s *SharedAccount) Recall() *Account {
+	b := &s.account
 	if l := s.lease.Load(); l != nil {
 		s.lease.Store(nil)
 		level := l.brim - l.full.Swap(recalled) // as of l.from, so it is often a debt
@@ -90,14 +91,14 @@ func (s *SharedBucket) Recall() *Bucket {
 	return b
 }
 
-// Burst is as [Bucket.Burst].
-func (s *SharedBucket) Burst() int64 { return s.Recall().Burst() }
+// Burst is as [Account.Burst].
+func (s *SharedAccount) Burst() int64 { return s.Recall().Burst() }
 
 // Due is as [Bucket.Due].
-func (s *SharedBucket) Due(n int64) time.Duration { return s.Recall().Due(n) }
+func (s *SharedAccount) Due(n int64) time.Duration { return s.Recall().Due(n) }
 
 // Woke is as [Bucket.Woke].
-func (s *SharedBucket) Woke(now time.Duration, n int64) { s.Recall().Woke(now, n) }
+func (s *SharedAccount) Woke(now time.Duration, n int64) { s.Recall().Woke(now, n) }
 
-// Take is as [Bucket.Take].
-func (s *SharedBucket) Take(now time.Duration, n int64) { s.Recall().Take(now, n) }
+// Take is as [Account.Take].
+func (s *SharedAccount) Take(now time.Duration, n int64) { s.Recall().Take(now, n) }

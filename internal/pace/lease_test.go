@@ -18,7 +18,7 @@ func TestALeaseDecidesAsItsBucketWould(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			r, burst := rates[random.IntN(len(rates))], 1+random.Int64N(4)
-			clock, plain, shared, leased := NewClock(), NewBucket(r, burst), NewSharedBucket(r, burst), 0
+			clock, plain, shared, leased := NewClock(), NewBucket(r, burst), NewSharedAccount(r, burst), 0
 			for range 300 {
 				now := clock.Now()
 				switch random.IntN(8) {
@@ -52,7 +52,7 @@ func TestALeaseDecidesAsItsBucketWould(t *testing.T) {
 
 func TestALeaseThatIsRecalledUnderRacingCallersGrantsEachPermitOnce(t *testing.T) {
 	const burst = 20_000
-	clock, shared := NewClock(), NewSharedBucket(Per(1, 24*time.Hour), burst)
+	clock, shared := NewClock(), NewSharedAccount(Per(1, 24*time.Hour), burst)
 	gate := NewGate(clock, shared)
 	var (
 		granted atomic.Int64

@@ -59,6 +59,13 @@ func (p *Pacer) Due() time.Duration {
 	return p.bucket.Due(1)
 }
 
+// Rate returns the bucket's rate.
+func (p *Pacer) Rate() Rate {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bucket.Rate()
+}
+
 // With runs f with the bucket locked.
 func (p *Pacer) With(f func(b *Bucket, now time.Duration)) {
 	p.mu.Lock()
