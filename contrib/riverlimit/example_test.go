@@ -12,8 +12,8 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-// The middleware goes in river.Config's Plugins. This calls it as River would; the
-// example directory has a whole program, on PostgreSQL and Redis.
+// AddTo gives the middleware to River. This calls it as River would; the example
+// directory has a whole program.
 func ExampleNewMiddleware() {
 	limits, err := riverlimit.NewMiddleware(riverlimit.Config{
 		Key: func(job *rivertype.JobRow) string { return job.Kind },

@@ -24,12 +24,12 @@ const (
 type lane struct {
 	limiter ticker.Limiter // nil if the key has no limit
 	used    time.Time      // guarded by lanes
+	outage  outage
 
 	mu         sync.Mutex
 	waiting    int // jobs inside the limiter
 	heldUntil  time.Time
 	lastReturn time.Time // of the jobs snoozed so far
-	complained time.Time
 }
 
 // wait takes permits, outside any hold, or fails within most.
@@ -71,9 +71,9 @@ func (l *lane) count(n int) {
 
 // snooze returns how long job should stay away.
 //
-// A Limiter does not tell its rate. But it turned job away because its line is
-// lineLength long, so the jobs of ours in that line show how fast ours get through.
-// Snoozed jobs are booked to return at that pace.
+// A Limiter does not tell its rate. But it turned job away because its line is at
+// least lineLength long, so the jobs of ours in that line show how fast ours get
+// through at best. Snoozed jobs are booked to return at that pace.
 func (l *lane) snooze(job *rivertype.JobRow, lineLength time.Duration) time.Duration {
 	var metadata struct{ Snoozes uint }
 	_ = json.Unmarshal(job.Metadata, &metadata) // River's own count; without it, this is the first
@@ -109,15 +109,4 @@ func (l *lane) heldFor() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return time.Until(l.heldUntil)
-}
-
-// dueToComplain reports true once a minute at most.
-func (l *lane) dueToComplain() bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if time.Since(l.complained) < time.Minute {
-		return false
-	}
-	l.complained = time.Now()
-	return true
 }

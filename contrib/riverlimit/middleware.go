@@ -9,6 +9,7 @@
 //
 // A worker may return pool.Throttled. As in a pool, the attempt fails and the
 // job's key is held for that long, in every process if its limiter is shared.
+// It may return pool.Permanent, which cancels the job.
 package riverlimit
 
 import (
@@ -16,7 +17,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -34,15 +34,20 @@ type Config struct {
 	Key func(job *rivertype.JobRow) string
 
 	// Limiter returns a key's limiter, or nil if the key has no limit. It is asked
-	// when the key is first seen, and its answer is kept. An error fails the attempt.
+	// when the key is first seen, and its answer is kept. An error fails the attempt,
+	// except that ticker.ErrUnavailable snoozes the job and pool.Permanent cancels it.
 	Limiter func(key string) (ticker.Limiter, error)
 
 	// Cost returns the permits that a job takes. The default is 1.
 	Cost func(job *rivertype.JobRow) int
 
-	// MaxWait is the longest that a job waits in place, holding its worker. Keep it
-	// above River's FetchPollInterval, since snoozed jobs return in clumps that far
-	// apart. The default is 2 seconds.
+	// MaxWait is the longest that a job waits in place, holding its worker. Time that
+	// it spent in River's queue counts toward it, so a backlog gives way to the jobs
+	// behind it. The default is 2 seconds.
+	//
+	// Keep it above River's FetchPollInterval, since snoozed jobs return in clumps
+	// that far apart. Keep it below RescueStuckJobsAfter less JobTimeout, or River may
+	// start a waiting job a second time; [Middleware.AddTo] checks that.
 	MaxWait time.Duration
 
 	// KeepIdle is how long a key's limiter is kept after its last job. Keep it above
@@ -50,11 +55,13 @@ type Config struct {
 	KeepIdle time.Duration
 }
 
-// Middleware is worker middleware, for river.Config's Plugins or Middleware.
+// Middleware is worker middleware. [Middleware.AddTo] puts it in a river.Config's
+// Plugins, and it also works in a Middleware list.
 type Middleware struct {
 	river.MiddlewareDefaults
-	cfg   Config
-	lanes lanes
+	cfg     Config
+	lanes   lanes
+	lookups outage // of cfg.Limiter, which leaves a key with no lane to keep one in
 }
 
 var _ rivertype.WorkerMiddleware = (*Middleware)(nil)
@@ -75,10 +82,42 @@ func NewMiddleware(cfg Config) (*Middleware, error) {
 	return &Middleware{cfg: cfg, lanes: lanes{limiter: cfg.Limiter, keepIdle: cfg.KeepIdle, byKey: map[string]*lane{}}}, nil
 }
 
+// AddTo adds m to the Plugins of cfg, whose other fields are already set. River
+// counts a wait in place as running time, so AddTo refuses, with ticker.ErrInvalid,
+// a cfg under which a job that has waited could be taken for stuck and run twice.
+func (m *Middleware) AddTo(cfg *river.Config) error {
+	if cfg == nil {
+		return fmt.Errorf("%w river.Config: got nil, want a pointer to one", ticker.ErrInvalid)
+	}
+	effective := cfg.WithDefaults()
+	rescue, timeout := effective.RescueStuckJobsAfter, max(effective.JobTimeout, 0)
+	if m.cfg.MaxWait >= rescue-timeout {
+		return fmt.Errorf("%w MaxWait: got %v, want less than River's RescueStuckJobsAfter (%v) minus its JobTimeout (%v)",
+			ticker.ErrInvalid, m.cfg.MaxWait, rescue, timeout)
+	}
+	cfg.Plugins = append(cfg.Plugins, m)
+	return nil
+}
+
 // Work runs doInner once the job has its permits, or else snoozes the job. That
-// includes a limiter that fails, as when Redis is down. A cost that the limiter
+// includes a limiter that fails, as with ticker.ErrUnavailable. A cost that the limiter
 // can never grant fails the attempt, with ticker.ErrTooLarge or ticker.ErrInvalid.
+// An error from pool.Permanent cancels the job.
 func (m *Middleware) Work(ctx context.Context, job *rivertype.JobRow, doInner func(context.Context) error) error {
+	err := m.work(ctx, job, doInner)
+	if marked, ok := errors.AsType[permanent](err); ok && marked.Permanent() {
+		return river.JobCancel(err)
+	}
+	return err
+}
+
+// permanent matches what pool.Permanent returns.
+type permanent interface {
+	error
+	Permanent() bool
+}
+
+func (m *Middleware) work(ctx context.Context, job *rivertype.JobRow, doInner func(context.Context) error) error {
 	key, cost := "", 1
 	if m.cfg.Key != nil {
 		key = m.cfg.Key(job)
@@ -87,20 +126,24 @@ func (m *Middleware) Work(ctx context.Context, job *rivertype.JobRow, doInner fu
 		cost = m.cfg.Cost(job)
 	}
 	l, err := m.lanes.get(key)
-	if err != nil {
+	if errors.Is(err, ticker.ErrUnavailable) {
+		return river.JobSnooze(m.lookups.backoff(ctx, key, err))
+	} else if err != nil {
 		return fmt.Errorf("limiter for %q: %w", key, err)
 	}
-	switch err := l.wait(ctx, cost, m.cfg.MaxWait); {
+	m.lookups.end()
+	patience := m.patience(job)
+	switch err := l.wait(ctx, cost, patience); {
 	case err == nil:
+		l.outage.end()
 	case errors.Is(err, ticker.ErrTooLarge), errors.Is(err, ticker.ErrInvalid):
 		return fmt.Errorf("limiter for %q: %w", key, err)
 	case ctx.Err() != nil: // the client is stopping, and the job is free for another
 		return river.JobSnooze(0)
+	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ticker.ErrUnavailable):
+		return river.JobSnooze(l.snooze(job, patience))
 	default:
-		if !errors.Is(err, context.DeadlineExceeded) && l.dueToComplain() {
-			slog.WarnContext(ctx, "drip: snoozing jobs because their limiter failed", "key", key, "err", err)
-		}
-		return river.JobSnooze(l.snooze(job, m.cfg.MaxWait))
+		return river.JobSnooze(max(l.heldFor(), 0) + l.outage.backoff(ctx, key, err))
 	}
 
 	err = doInner(ctx)
@@ -110,4 +153,19 @@ func (m *Middleware) Work(ctx context.Context, job *rivertype.JobRow, doInner fu
 		}
 	}
 	return err
+}
+
+// patience returns how long job may wait in place.
+//
+// River does not tell middleware how many workers are free. But a job that was
+// fetched late shows that its queue is backed up, and whatever is behind it needs
+// the worker, so lateness is taken off MaxWait. The least that is left spans the gap
+// between two fetches, so that a backlog still keeps the limiter busy.
+func (m *Middleware) patience(job *rivertype.JobRow) time.Duration {
+	var late time.Duration
+	if job.AttemptedAt != nil {
+		late = max(job.AttemptedAt.Sub(job.ScheduledAt), 0)
+	}
+	least := max(m.cfg.MaxWait/10, 2*river.FetchCooldownDefault)
+	return min(max(m.cfg.MaxWait-late, least), m.cfg.MaxWait)
 }

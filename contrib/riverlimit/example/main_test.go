@@ -25,6 +25,9 @@ func TestMain(m *testing.M) {
 
 // Most of this test's time is River's own, in noticing the killed process's jobs.
 func TestTwoProcessesShareALimitAndOneIsKilled(t *testing.T) {
+	if testing.Short() {
+		t.Skip("River takes most of a minute to notice a killed process")
+	}
 	const jobs, perSecond = 2000, 200
 	postgres, redis := testserver.Start(t, testserver.Postgres()), testserver.Start(t, testserver.Redis())
 	args := []string{"-postgres", postgres.PostgresURL(), "-redis", redis.Addr, "-rate", "200/s"}
