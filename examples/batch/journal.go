@@ -10,11 +10,13 @@ import (
 
 const journalHeader = "sums of an unfinished batch\n"
 
+var errUnsaved = errors.New("cannot save progress")
+
 // A journal keeps the sums made so far. Each entry is a newline, the sum and the
 // file's identity, so one that a crash cut short matches no file and spoils no other.
 type journal struct {
 	*os.File
-	sums map[string]string // by identity
+	sums map[string]string // of earlier runs, by identity
 }
 
 func identity(f file) string { return fmt.Sprintf("%d %d %q", f.size, f.modified.UnixNano(), f.path) }
@@ -43,13 +45,15 @@ func openJournal(path string) (*journal, error) {
 	return j, nil
 }
 
-// sum returns f's sum, or "" if f has none or has changed since.
+// sum returns f's sum from an earlier run, or "" if f has none or has changed since.
 func (j *journal) sum(f file) string { return j.sums[identity(f)] }
 
+// add is one unbuffered write, so workers can call it at once, and the entry outlives a kill.
 func (j *journal) add(f file, sum string) error {
-	j.sums[identity(f)] = sum
-	_, err := fmt.Fprintf(j, "\n%s %s", sum, identity(f))
-	return err
+	if _, err := fmt.Fprintf(j, "\n%s %s", sum, identity(f)); err != nil {
+		return fmt.Errorf("%w: %w", errUnsaved, err)
+	}
+	return nil
 }
 
 func (j *journal) remove() error { return errors.Join(j.Close(), os.Remove(j.Name())) }

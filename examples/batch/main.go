@@ -1,10 +1,12 @@
 // Batch prints the SHA-256 of every file under a directory, as sha256sum would
-// and in order of name, within a limit on files and a quota of bytes.
+// and in order of name, within a limit on files and a quota of bytes. The files
+// go through pool.Map as a stream, one job each.
 //
 //	go run ./examples/batch -files 500/s -bytes 20e6/s DIR > sums.txt
 //
-// After Ctrl-C or a failure, the same command resumes: it prints the whole list
-// again, and reads only the files that it has not summed or that have changed.
+// It saves each sum as soon as it has it. After Ctrl-C, a failure or kill -9, the same
+// command resumes: it prints the whole list again, and reads only the files that it
+// had not finished or that have changed.
 package main
 
 import (
@@ -72,7 +74,15 @@ func run(dir string) error {
 	}
 
 	s := &summer{quota: quota, burst: int64(*burst)}
-	results, err := pool.Map(ctx, slices.Values(todo), s.sum, pool.Config[file]{
+	// The job does the saving, since its result may wait long behind a slow file's.
+	sumAndSave := func(ctx context.Context, f file) (string, error) {
+		sum, err := s.sum(ctx, f)
+		if err != nil {
+			return "", err
+		}
+		return sum, journal.add(f, sum)
+	}
+	results, err := pool.Map(ctx, slices.Values(todo), sumAndSave, pool.Config[file]{
 		Workers: *workers,
 		Limit:   pool.LeakyBucket(fileRate),
 		Quotas:  []pool.Quota[file]{{Limiter: quota, Cost: s.firstPart}},
@@ -101,16 +111,22 @@ func printSums(files []file, results iter.Seq[pool.Result[file, string]], j *jou
 	printKnown()
 	for r := range results {
 		switch {
+		case err != nil:
+			return failed, err
 		case errors.Is(r.Err, context.Canceled):
 			return failed, errors.New("interrupted")
-		case r.Err != nil:
-			failed, files = append(failed, r.Err), files[1:]
-		case err == nil:
-			err = j.add(r.In, r.Out)
+		case errors.Is(r.Err, errUnsaved):
+			return failed, r.Err
 		}
-		if bar.Done(printKnown); err != nil {
-			break
-		}
+		bar.Done(func() {
+			if r.Err != nil {
+				failed = append(failed, r.Err)
+			} else {
+				_, err = fmt.Println(line(r.Out, r.In.path))
+			}
+			files = files[1:]
+			printKnown()
+		})
 	}
 	return failed, err
 }

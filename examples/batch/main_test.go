@@ -67,6 +67,9 @@ func TestItAgreesWithSha256sumInOrder(t *testing.T) {
 }
 
 func TestItAgreesWithSha256sumOnGosOwnSource(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads over 100 MB")
+	}
 	goroot, err := exec.Command("go", "env", "GOROOT").Output()
 	require.NoError(t, err)
 	src := filepath.Join(strings.TrimSpace(string(goroot)), "src")
