@@ -11,6 +11,7 @@ require (
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/drip/drip v0.0.0
 	github.com/drip/drip/contrib/redislimit v0.0.0
+	github.com/sethvargo/go-limiter v1.1.0
 	github.com/sourcegraph/conc v0.3.0
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0

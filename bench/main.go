@@ -31,6 +31,8 @@ var sections = []section{
 	{"pools", pools},
 	{"map", orderedMaps},
 	{"allow", allow},
+	{"keyed", keyedAllow},
+	{"flood", keyFlood},
 	{"delivered", delivered},
 	{"lateness", lateness},
 	{"idle", idlePools},

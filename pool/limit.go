@@ -10,6 +10,8 @@ import (
 )
 
 // A Limit is a rate and the kind of bucket that keeps it. The zero Limit is no limit.
+//
+// A *Limit is a flag.Value, and goes to and from text, and so JSON; see [ParseLimit].
 type Limit struct {
 	kind  kind
 	rate  ticker.Rate
@@ -30,6 +32,14 @@ func LeakyBucket(r ticker.Rate) Limit { return Limit{leakyBucket, r, 1} }
 // TokenBucket returns a limit that lets burst jobs start at once after a lull,
 // and then keeps to the rate. The burst is from 1 to 4,194,304.
 func TokenBucket(r ticker.Rate, burst int) Limit { return Limit{tokenBucket, r, burst} }
+
+// Rate returns l's rate. The zero Limit has the zero Rate, which is invalid, so a
+// plan that is missing from a map is an error wherever its rate is used.
+func (l Limit) Rate() ticker.Rate { return l.rate }
+
+// Burst returns how many jobs l lets start at once: 1 for a leaky bucket, and 0
+// for the zero Limit.
+func (l Limit) Burst() int { return l.burst }
 
 // String returns l as the call that makes it, such as "TokenBucket(10/s, 5)".
 func (l Limit) String() string {

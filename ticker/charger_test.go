@@ -27,6 +27,12 @@ func everyMeter(t *testing.T, r ticker.Rate, burst int, test func(*testing.T, ch
 	t.Run("Meter", func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { test(t, newMeter(t, r, burst)) })
 	})
+	t.Run("Keyed", func(t *testing.T) {
+		synctest.Test(t, func(t *testing.T) {
+			k := newKeyed(t, &plan{r, burst})
+			test(t, keyOf(k, "a"))
+		})
+	})
 }
 
 // everyCharger runs test on each kind of Charger, with n permits a minute and all of them free.

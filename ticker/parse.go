@@ -54,7 +54,8 @@ var (
 //
 // Spans run from nanoseconds to weeks, and "m" is a minute. A number with no
 // span, or with a comma in it, is ambiguous and is refused, as is text longer
-// than 256 bytes. Errors match [ErrInvalid].
+// than 256 bytes. A number with more digits than a Rate can hold, such as
+// 1.6666666666666667, is rounded by a part in 10¹⁵ at most. Errors match [ErrInvalid].
 func ParseRate(s string) (Rate, error) {
 	if len(s) > maxRateText {
 		return Rate{}, invalid.Value("rate", fmt.Sprintf("%d bytes of text", len(s)), fmt.Sprintf("at most %d", maxRateText))
@@ -88,10 +89,35 @@ func parseRate(s string) (r Rate, want string) {
 		return r, `a positive count per positive span, or "unlimited"`
 	}
 	perNano := count.Quo(count, span)
-	if !perNano.Num().IsInt64() || !perNano.Denom().IsInt64() {
-		return r, "fewer digits: in lowest terms, the count and the span in nanoseconds must each fit in 63 bits"
+	if !fits(perNano) {
+		if perNano = simplified(perNano); !fits(perNano) {
+			return r, "fewer digits: in lowest terms, the count and the span in nanoseconds must each fit in 63 bits"
+		}
 	}
 	return Rate(pace.Per(perNano.Num().Int64(), time.Duration(perNano.Denom().Int64()))), ""
+}
+
+func fits(x *big.Rat) bool { return x.Num().IsInt64() && x.Denom().IsInt64() }
+
+// simplified returns the simplest fraction within a part in 10¹⁵ of x. For the
+// digits that a program prints for 100.0/60, that is 5/3 again.
+func simplified(x *big.Rat) *big.Rat {
+	slack := new(big.Rat).Mul(x, big.NewRat(1, 1e15))
+	return simplest(new(big.Rat).Sub(x, slack), new(big.Rat).Add(x, slack))
+}
+
+// simplest returns the fraction with the smallest terms from lo to hi, which are
+// positive. It follows their continued fractions until they part.
+func simplest(lo, hi *big.Rat) *big.Rat {
+	whole := new(big.Rat).SetInt(new(big.Int).Quo(lo.Num(), lo.Denom()))
+	if lo.IsInt() {
+		return whole
+	}
+	if next := new(big.Rat).Add(whole, big.NewRat(1, 1)); next.Cmp(hi) <= 0 {
+		return next
+	}
+	rest := simplest(hi.Inv(hi.Sub(hi, whole)), lo.Inv(lo.Sub(lo, whole)))
+	return whole.Add(whole, rest.Inv(rest))
 }
 
 // parseSpan returns a span in nanoseconds, or nil.

@@ -58,8 +58,20 @@ func (t *Table[V]) NextSweep() time.Duration { return t.expiry.Next() }
 
 // Sweep drops some of the entries whose time has come. NextSweep tells if more are left.
 func (t *Table[V]) Sweep(now time.Duration) {
+	t.Review(now, func(*V) time.Duration { return now })
+}
+
+// Review is Sweep for entries that may have been used since their time was set:
+// each is asked for its time again, and stays if that is still to come. An owner
+// that uses it need not call ForgetAt on every use.
+func (t *Table[V]) Review(now time.Duration, forgetAt func(*V) time.Duration) {
 	for i := 0; i < sweepBatch && t.expiry.Next() <= now; i++ {
-		t.Forget(t.expiry.First())
+		e := t.expiry.First()
+		if at := forgetAt(&e.Value); at > now {
+			t.ForgetAt(e, at)
+		} else {
+			t.Forget(e)
+		}
 	}
 }
 

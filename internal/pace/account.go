@@ -39,6 +39,18 @@ func (a *Account) Take(now time.Duration, n int64) {
 	a.keepHold(now)
 }
 
+// TryN is [Gate.TryN] for an account that nobody waits for.
+func (a *Account) TryN(now time.Duration, n int) (wait time.Duration, ok bool) {
+	if n < 0 || int64(n) > a.Burst() {
+		return Never, false
+	}
+	if due := a.Due(int64(n)); due > now && n > 0 {
+		return Until(now, due), false
+	}
+	a.Take(now, int64(n))
+	return 0, true
+}
+
 // SetRate is as [Bucket.SetRate].
 func (a *Account) SetRate(now time.Duration, r Rate) {
 	a.payOff(now)

@@ -1,0 +1,89 @@
+package pool
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/ticker"
+)
+
+// maxLimitText leaves room for the longest rate and a burst.
+const maxLimitText = 512
+
+// These match text in lower case with single spaces.
+var (
+	leakyCall = regexp.MustCompile(`^leaky ?bucket ?\((.*)\)$`)
+	tokenCall = regexp.MustCompile(`^token ?bucket ?\((.*?),(?: ?burst ?[=:]?)? ?([^,]*?) ?\)$`)
+	withBurst = regexp.MustCompile(`^(.*?)[ ,;]*burst ?[=:]? ?(.*)$`)
+	digits    = regexp.MustCompile(`^\+?\d+(?:_\d+)*$`)
+)
+
+// ParseLimit reads a limit, in any letter case and spacing:
+//
+//	100/s                 a leaky bucket
+//	100/s burst 20        a token bucket; also "100/s, burst=20"
+//	unlimited             a leaky bucket that never makes a job wait
+//	no limit              the zero Limit
+//
+// The rate is anything that [ticker.ParseRate] reads. It also reads what [Limit.String]
+// returns, such as "TokenBucket(100/s, 20)". Empty text is refused, and so is text
+// longer than 512 bytes. Errors match [ticker.ErrInvalid].
+func ParseLimit(s string) (Limit, error) {
+	if len(s) > maxLimitText {
+		return Limit{}, invalid.Value("limit", fmt.Sprintf("%d bytes of text", len(s)), fmt.Sprintf("at most %d", maxLimitText))
+	}
+	text := strings.Join(strings.Fields(strings.ToLower(s)), " ")
+	if text == (Limit{}).String() {
+		return Limit{}, nil
+	}
+	for _, pattern := range []*regexp.Regexp{tokenCall, withBurst} {
+		if m := pattern.FindStringSubmatch(text); m != nil {
+			return parseBucket(tokenBucket, m[1], m[2])
+		}
+	}
+	return parseBucket(leakyBucket, leakyCall.ReplaceAllString(text, "$1"), "1")
+}
+
+func parseBucket(k kind, rate, burst string) (Limit, error) {
+	r, err := ticker.ParseRate(rate)
+	if err != nil {
+		return Limit{}, err
+	}
+	n, err := strconv.Atoi(strings.ReplaceAll(burst, "_", ""))
+	l := Limit{k, r, n}
+	if err != nil || !digits.MatchString(burst) || !l.valid() {
+		return Limit{}, invalid.Value("burst", strconv.Quote(burst), fmt.Sprintf("a whole number from 1 to %d", pace.MaxTokens))
+	}
+	return l, nil
+}
+
+// Set sets l from text, as [ParseLimit] reads it. On an error l is unchanged.
+func (l *Limit) Set(s string) error {
+	parsed, err := ParseLimit(s)
+	if err == nil {
+		*l = parsed
+	}
+	return err
+}
+
+// MarshalText returns l as a person would write it: "100/s", "100/s burst 20" or
+// "no limit". It returns an error if l's rate or burst is invalid.
+func (l Limit) MarshalText() ([]byte, error) {
+	if l.kind == noBucket {
+		return []byte(l.String()), nil
+	}
+	if err := l.check("limit"); err != nil {
+		return nil, err
+	}
+	if l.kind == leakyBucket {
+		return l.rate.MarshalText()
+	}
+	return fmt.Appendf(nil, "%v burst %d", l.rate, l.burst), nil
+}
+
+// UnmarshalText is Set for a byte slice.
+func (l *Limit) UnmarshalText(text []byte) error { return l.Set(string(text)) }

@@ -1,0 +1,157 @@
+package ticker
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/drip/drip/internal/keyed"
+	"github.com/drip/drip/internal/pace"
+)
+
+// A key that is full again could be forgotten at once, but a busy one would then be
+// made anew for each call. So it gets a grace period, unless its shard is crowded.
+const (
+	grace = 2 * time.Second
+	crowd = 8192
+)
+
+// A shard holds some of a Keyed's keys. In a crowded one each new key clears out old
+// ones, which keeps memory level under a flood. Otherwise a timer clears them out.
+type shard struct {
+	clock pace.Clock
+
+	mu     sync.Mutex // taken before any key's gate
+	meters keyed.Table[keyMeter]
+	timer  *time.Timer
+	alarm  time.Duration // when timer fires, or zero if it is not set
+}
+
+type keyEntry = keyed.Entry[keyMeter]
+
+func (s *shard) try(key string, p plan, n int) (wait time.Duration, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	m := &s.find(now, key, p).Value
+	if m.gate != nil {
+		return m.gate.TryN(n)
+	}
+	return m.account.TryN(now, n)
+}
+
+// update runs change with key's account locked. A plan that is not valid is ignored.
+func (s *shard) update(key string, p plan, change func(m *keyMeter, now time.Duration)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !p.valid() {
+		p = plan{pace.Unlimited, 1}
+		if e := s.meters.Get(key); e != nil {
+			p = e.Value.plan()
+		}
+	}
+	now := s.clock.Now()
+	m := &s.find(now, key, p).Value
+	m.update(now, func(now time.Duration) { change(m, now) })
+}
+
+// wait takes n of key's permits, and then runs granted, if it is not nil, with the
+// account still locked.
+func (s *shard) wait(ctx context.Context, key string, p plan, n int, granted func(*keyMeter)) error {
+	if err := cmp.Or(p.check(key), ctx.Err()); err != nil {
+		return err
+	}
+	if granted == nil {
+		granted = func(*keyMeter) {}
+	}
+	e := s.join(key, p, n, granted)
+	if e == nil {
+		return nil
+	}
+	defer s.leave(e)
+	return e.Value.gate.WaitThen(ctx, n, func(time.Duration) { granted(&e.Value) })
+}
+
+// join takes n permits and returns nil, or else returns key's entry with a gate to wait at.
+func (s *shard) join(key string, p plan, n int, granted func(*keyMeter)) *keyEntry {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	e := s.find(now, key, p)
+	m := &e.Value
+	if m.gate == nil {
+		if _, ok := m.account.TryN(now, n); ok {
+			granted(m)
+			return nil
+		}
+		m.gate = pace.NewGate(s.clock, &m.account)
+	}
+	m.waiters++
+	return e
+}
+
+func (s *shard) leave(e *keyEntry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if e.Value.waiters--; e.Value.waiters == 0 {
+		e.Value.gate = nil
+		s.schedule(e, e.Value.forgetAt())
+	}
+}
+
+// find returns key's entry, new if need be, with p as its plan.
+func (s *shard) find(now time.Duration, key string, p plan) *keyEntry {
+	e := s.meters.Get(key)
+	switch {
+	case e == nil:
+		if s.meters.Len() >= crowd {
+			s.meters.Review(now, (*keyMeter).forgetAt)
+		}
+		e = s.meters.Add(key)
+		e.Value.account = pace.NewAccount(p.rate, int64(p.burst))
+		s.schedule(e, now)
+	case e.Value.plan() != p:
+		e.Value.follow(now, p)
+		s.schedule(e, now)
+	}
+	return e
+}
+
+// schedule has e looked at from the given time on, and forgotten if it is then due to be.
+func (s *shard) schedule(e *keyEntry, at time.Duration) {
+	s.meters.ForgetAt(e, at)
+	s.sweepBy(pace.Add(at, grace))
+}
+
+func (s *shard) sweepBy(at time.Duration) {
+	if at == pace.Never || s.alarm != 0 && s.alarm <= at {
+		return
+	}
+	if s.timer == nil {
+		self := weak.Make(s) // so that the timer does not keep an abandoned Keyed's keys
+		s.timer = time.AfterFunc(pace.Never, func() {
+			if s := self.Value(); s != nil {
+				s.sweep()
+			}
+		})
+	}
+	s.alarm = at
+	s.timer.Reset(at - s.clock.Now())
+}
+
+// sweep forgets a batch of the keys whose grace has ended. If that was all of them,
+// it lets more gather before it runs again.
+func (s *shard) sweep() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.clock.Now()
+	s.meters.Review(now-grace, (*keyMeter).forgetAt)
+	s.alarm = 0
+	if next := s.meters.NextSweep(); next <= now-grace {
+		s.sweepBy(now)
+	} else {
+		s.sweepBy(pace.Add(max(next, now), grace))
+	}
+}
