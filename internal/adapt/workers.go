@@ -5,44 +5,54 @@ import (
 	"time"
 )
 
+// The constants of a search for workers. The first two are differences of
+// sample.delay, so each is the logarithm of a ratio of latencies.
 const (
-	headroom   = 1.6
-	leastCount = 8
-	mostCount  = 400
-	precision  = 0.08
-	restFor    = 20
+	allowance = 0.35 // the aim: 1.4 times the unloaded latency
+	queued    = 0.25 // if halving the width saves this much, there was a queue
+
+	// A larger move than these needs a probe first.
+	suspectCut  = 0.8 // of a width that was fine
+	suspectRise = 2   // times the width before the last probe
+
+	// A rest between probes is so many times the attempts that the last one sampled.
+	longRest  = 200 // probes then cost about 1% of the work
+	shortRest = 25  // after a new finding, since the server may have changed during the probe
 )
 
 // A Workers looks for how many attempts a server should be given at once.
+//
+// It steers the limit so that attempts take a little longer than they do with no
+// load: the server then has a short queue, and is never idle. Latency alone cannot
+// tell a queue from work that has become slower, so before any large move the search
+// probes: it halves the width, which is how many run at once, for as long as that
+// makes attempts quicker. What they take then is the unloaded latency.
 type Workers struct {
 	ceiling, limit int
-	probe          int // a lower limit on trial, or 0
 
-	epoch  int // counts changes of the limit
-	warm   int // attempts of this epoch that have ended
-	rest   int // samples to go before the next probe
+	unloaded float64 // the delay that the last probe found
+	fine     float64 // the greatest width that has been within the allowance since
+	rest     float64 // attempts until the next probe is due
+	warned   bool    // the last sample called for a probe, but may be half from before a change
+
+	probe  int    // the width on trial, or 0
+	before sample // taken at twice that width
+
+	round round
+}
+
+// A round is the time from one decision to the next.
+type round struct {
+	number int
+	widest int // the most that have run at once
+	ended  int // attempts that began in it and ended before its sample was begun
 	sample sample
-	before sample
 }
 
 // A Start is how things stood when an attempt began.
 type Start struct {
 	at             time.Duration
-	epoch, running int
-}
-
-type sample struct{ count, served, running, took, squares float64 }
-
-func (s sample) cost() float64 { return s.took / s.served }
-
-func (s sample) width() float64 { return s.running / s.count }
-
-func (s sample) enough() bool {
-	if s.count < max(leastCount, s.width()) {
-		return false
-	}
-	variance := s.squares/(s.took*s.took) - 2/s.count + 1/s.served
-	return s.served == 0 || s.took == 0 || s.count >= mostCount || variance < precision*precision
+	round, running int
 }
 
 // NewWorkers returns a search that starts at the ceiling.
@@ -56,6 +66,9 @@ func (w *Workers) Limit() int {
 	return w.limit
 }
 
+// Settled is Limit without the dips that probes make.
+func (w *Workers) Settled() int { return w.limit }
+
 // SetCeiling changes the ceiling. A search that has found a lower limit stays there.
 func (w *Workers) SetCeiling(n int) {
 	if !w.Learned() || n < w.limit {
@@ -68,46 +81,97 @@ func (w *Workers) SetCeiling(n int) {
 func (w *Workers) Learned() bool { return w.limit < w.ceiling }
 
 // Start records that an attempt begins. running includes it.
-func (w *Workers) Start(now time.Duration, running int) Start { return Start{now, w.epoch, running} }
+func (w *Workers) Start(now time.Duration, running int) Start {
+	w.round.widest = max(w.round.widest, running)
+	return Start{now, w.round.number, running}
+}
 
 // Served records that an attempt succeeded.
-func (w *Workers) Served(s Start, now time.Duration) { w.record(s, now, 1) }
+func (w *Workers) Served(s Start, now time.Duration) { w.record(s, now, true) }
 
 // TimedOut records that an attempt ran out of time.
-func (w *Workers) TimedOut(s Start, now time.Duration) { w.record(s, now, 0) }
+func (w *Workers) TimedOut(s Start, now time.Duration) { w.record(s, now, false) }
 
-func (w *Workers) record(s Start, now time.Duration, served float64) {
-	if w.warm < s.running {
-		if s.epoch == w.epoch {
-			w.warm++
+func (w *Workers) record(s Start, now time.Duration, served bool) {
+	r := &w.round
+	// The first to end under a new limit are the quickest, or met the queue that the old one left.
+	if r.sample.count == 0 && r.ended < max(r.widest, 1) {
+		if s.round == r.number {
+			r.ended++
 		}
 		return
 	}
-	took, m := (now - s.at).Seconds(), w.sample
-	m = sample{m.count + 1, m.served + served, m.running + float64(s.running), m.took + took, m.squares + took*took}
-	if w.sample = m; !m.enough() {
+	if r.sample = r.sample.with(s.running, now-s.at, served); !w.conclusive(r.sample) {
 		return
 	}
-	w.sample = sample{}
-	if w.probe == 0 {
-		if w.rest--; w.rest > 0 && math.Abs(math.Log(m.cost()/w.before.cost())) < 0.3 {
-			return
-		}
-		w.before, w.probe = m, max(1, int(m.width()/2))
+	if w.probe > 0 {
+		w.judgeProbe(r.sample)
 	} else {
-		old, width := w.limit, w.before.width()
-		switch ratio := m.cost() / w.before.cost(); {
-		case w.before.served == 0:
-			w.limit = w.probe
-		case ratio < 0.85:
-			w.limit = int(math.Ceil(headroom * width * max(ratio, 0.3)))
-		default:
-			w.limit = max(w.limit, int(math.Ceil(headroom*width)))
-		}
-		w.limit, w.probe, w.rest = min(w.limit, w.ceiling), 0, 0
-		if math.Abs(math.Log(float64(w.limit)/float64(old))) < 0.15 {
-			w.rest = restFor
-		}
+		w.judge(r.sample)
 	}
-	w.epoch, w.warm = w.epoch+1, 0
+	w.round = round{number: r.number + 1}
+}
+
+// conclusive reports whether more attempts would be unlikely to change what is made of s.
+func (w *Workers) conclusive(s sample) bool {
+	switch aim := w.unloaded + allowance; {
+	case !s.usable():
+		return false
+	case s.swamped() || s.precise():
+		return true
+	case w.probe > 0:
+		return s.surelyUnder(w.before.delay()-queued) && !s.near(w.unloaded)
+	case w.rest < s.count: // a probe is about to be compared with it
+		return false
+	default:
+		return s.surelyUnder(aim) || s.surelyOver(aim+allowance)
+	}
+}
+
+func (w *Workers) judge(s sample) {
+	warned := w.warned
+	w.rest -= s.count
+	w.warned = w.wanted(s) < suspectCut*w.fine || s.width() > suspectRise*w.before.width()
+	switch {
+	case w.rest < 0 || s.swamped() || w.warned && warned:
+		w.warned = false
+		w.halve(s)
+	case !w.warned:
+		w.steer(s)
+	}
+}
+
+func (w *Workers) halve(s sample) { w.before, w.probe = s, max(int(math.Round(s.width()/2)), 1) }
+
+func (w *Workers) judgeProbe(s sample) {
+	confirmed := s.near(w.unloaded)
+	helped := w.before.delay()-s.delay() > queued
+	if w.probe > 1 && (s.swamped() || helped && !confirmed) {
+		w.limit = min(w.limit, 2*w.probe)
+		w.halve(s)
+		return
+	}
+	w.unloaded, w.fine, w.probe, w.rest = s.delay(), s.width(), 0, shortRest*s.count
+	if confirmed {
+		w.rest = longRest * s.count
+	}
+	if !s.swamped() {
+		w.steer(w.before)
+	}
+}
+
+func (w *Workers) steer(s sample) {
+	limit := int(math.Ceil(w.wanted(s)))
+	if s.delay() < w.unloaded+allowance {
+		// A lane with little to do has not tested its limit, and keeps it.
+		w.fine, limit = max(w.fine, s.width()), max(limit, w.limit)
+	}
+	w.limit = min(limit, w.ceiling)
+}
+
+// wanted returns the width that s calls for, from half to twice its own. A cut goes half
+// of the way to the aim, since some servers slow down faster than their load grows.
+func (w *Workers) wanted(s sample) float64 {
+	spare := w.unloaded + allowance - s.delay()
+	return s.width() * min(max(math.Exp(max(spare, spare/2)), 0.5), 2)
 }
