@@ -30,6 +30,14 @@ type Config struct {
 	// is kept until the key has been idle for ten minutes.
 	Adaptive bool
 
+	// Spread paces each key so that the quota which the server reports, in the
+	// headers that [RetryAfter] lists, lasts until its reset. Requests are spaced
+	// evenly, never faster than Rate and never further apart than MaxWait. While
+	// a key has no current report, one request goes ahead to fetch one, and the
+	// rest wait for its answer or for a second. Against a server that reports no
+	// quota, Rate and Burst alone apply.
+	Spread bool
+
 	// Quota is a further limit on all keys together, such as one shared through
 	// Redis. Every attempt pays it once. The default is none.
 	Quota ticker.Limiter
@@ -37,6 +45,15 @@ type Config struct {
 	// Key says which limit a request counts against. The default is the URL's host
 	// in lower case, with its port unless that is the scheme's own.
 	Key func(*http.Request) string
+
+	// Classify decides what a response means, for servers that have their own way
+	// of saying "slow down". It sees every response, along with the transport's own
+	// verdict v, so returning v changes nothing. That is the default.
+	//
+	// If the status is 400 or more, body is the first 16 KiB of the response's
+	// body, or as much as came in half a second. Otherwise it is nil. The caller
+	// can still read the whole body. Classify may run in several goroutines at once.
+	Classify func(resp *http.Response, body []byte, v Verdict) Verdict
 
 	// MaxAttempts is how often a refused request is sent, the first time included.
 	// The default is 3.

@@ -3,10 +3,9 @@ package httplimit
 import (
 	"cmp"
 	"crypto/sha256"
+	"fmt"
 	"net/http"
-	"net/netip"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
@@ -25,92 +24,136 @@ const (
 // nothing. Its Retry-After is the wait for the next permit, rounded up to a
 // second, and its Retry-After-Ms is the same rounded up to a millisecond.
 //
-// key names a request's client. If it is nil, that is the peer's IP address, or
-// for IPv6 its /64. Forwarded headers are not read, since anyone can send them:
+// key names a request's client. If it is nil, that is the [ClientKey] of the
+// peer's address. Forwarded headers are not read, since anyone can send them:
 // behind a proxy, give a key that reads the one your proxy sets.
 //
 // A client is remembered until its bucket has refilled, and at most 100,000 are.
 // While that many are, they keep their own limits and all newcomers share one
 // more. So a flood of new addresses is throttled, and resets nobody's limit.
 func NewHandler(next http.Handler, r ticker.Rate, burst int, key func(*http.Request) string) (http.Handler, error) {
-	if next == nil {
-		return nil, invalid.Value("next", "nil", "a handler")
-	}
-	if err := cmp.Or(pace.Rate(r).Check("rate"), invalid.Range("burst", burst, 1, pace.MaxBurst)); err != nil {
+	h := newHandler(next, func(string) (ticker.Rate, int) { return r, burst }, key)
+	if err := cmp.Or(h.check(), plan{pace.Rate(r), burst}.check()); err != nil {
 		return nil, err
 	}
-	if key == nil {
-		key = peer
+	return h, nil
+}
+
+// NewPlanHandler is [NewHandler] with a rate and burst for each client. It asks
+// limit on every request, from any goroutine, so a change of plan applies at once.
+// A larger burst has to be earned. An unlimited rate needs no burst, and any other
+// plan that NewHandler would refuse gets its client a 500 that says what is wrong.
+// While 100,000 clients are remembered, newcomers share one limit for each plan.
+//
+// Each response to a limited client tells it where it stands:
+//
+//	RateLimit-Policy: "token-bucket";q=100;w=60
+//	RateLimit: "token-bucket";r=19;t=0
+//
+// The client earns q requests in w seconds, may send r now, and earns another in
+// t seconds. t is rounded down wherever rounding up would slow the client, so on a
+// fast plan it is 0. A [Transport] with Spread follows these headers.
+func NewPlanHandler(next http.Handler, limit func(key string) (ticker.Rate, int), key func(*http.Request) string) (http.Handler, error) {
+	h := newHandler(next, limit, key)
+	if err := h.check(); err != nil {
+		return nil, err
 	}
-	full := pace.NewBucket(pace.Rate(r), int64(burst))
-	return &handler{next: next, key: key, clock: pace.NewClock(), full: full, overflow: full}, nil
+	h.tells = true
+	return h, nil
 }
 
 type handler struct {
 	next  http.Handler
+	limit func(key string) (ticker.Rate, int)
 	key   func(*http.Request) string
-	clock pace.Clock
-	full  pace.Bucket // what a new client gets
+	tells bool // whether it sends the RateLimit headers
 
-	mu       sync.Mutex
-	clients  keyed.Table[pace.Bucket]
-	overflow pace.Bucket
+	clients  table[pace.Bucket]
+	overflow keyed.Table[pace.Bucket] // by plan; guarded by clients
+}
+
+func newHandler(next http.Handler, limit func(string) (ticker.Rate, int), key func(*http.Request) string) *handler {
+	if key == nil {
+		key = func(req *http.Request) string { return ClientKey(req.RemoteAddr) }
+	}
+	return &handler{next: next, limit: limit, key: key, clients: table[pace.Bucket]{clock: pace.NewClock()}}
+}
+
+func (h *handler) check() error {
+	switch {
+	case h.next == nil:
+		return invalid.Value("next", "nil", "a handler")
+	case h.limit == nil:
+		return invalid.Value("limit", "nil", "a function that gives each client's rate and burst")
+	}
+	return nil
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	key := h.key(req)
+	r, burst := h.limit(key)
+	if r == ticker.Unlimited() {
+		h.next.ServeHTTP(w, req)
+		return
+	}
+	p := plan{pace.Rate(r), burst}
+	if err := p.check(); err != nil {
+		http.Error(w, "this client's plan is invalid: "+err.Error(), http.StatusInternalServerError)
+		return
+	}
+	bucket, now, ok := h.take(key, p)
+	if h.tells {
+		w.Header().Set("RateLimit-Policy", policyHeader(p.rate))
+		w.Header().Set("RateLimit", standingHeader(bucket, now))
+	}
+	if ok {
+		h.next.ServeHTTP(w, req)
+		return
+	}
+	wait := bucket.Due(1) - now
+	w.Header().Set("Retry-After", strconv.FormatInt(roundUp(wait, time.Second), 10))
+	w.Header().Set("Retry-After-Ms", strconv.FormatInt(roundUp(wait, time.Millisecond), 10))
+	http.Error(w, http.StatusText(http.StatusTooManyRequests), http.StatusTooManyRequests)
+}
+
+// take charges the client a permit if one is due, and returns its bucket as that leaves it.
+func (h *handler) take(key string, p plan) (after pace.Bucket, at time.Duration, ok bool) {
 	if len(key) > maxKeySize {
 		sum := sha256.Sum256([]byte(key))
 		key = string(sum[:])
 	}
-	wait := h.take(key)
-	if wait == 0 {
-		h.next.ServeHTTP(w, req)
-		return
-	}
-	w.Header().Set("Retry-After", roundedUp(wait, time.Second))
-	w.Header().Set("Retry-After-Ms", roundedUp(wait, time.Millisecond))
-	http.Error(w, http.StatusText(http.StatusTooManyRequests), http.StatusTooManyRequests)
-}
-
-// take charges the client a permit and returns zero, or says how long until it could.
-func (h *handler) take(key string) (wait time.Duration) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now := h.clock.Now()
-	h.clients.Sweep(now)
-	client := h.clients.Get(key)
-	if client == nil && h.clients.Len() < maxClients {
-		client = h.clients.Add(key)
-		client.Value = h.full
-	}
-	bucket := &h.overflow
-	if client != nil {
-		bucket = &client.Value
-	}
-	if due := bucket.Due(1); due > now {
-		return due - now
-	}
-	bucket.Take(now, 1)
-	if client != nil {
-		h.clients.ForgetAt(client, bucket.Full())
-	}
-	return 0
-}
-
-func roundedUp(d, unit time.Duration) string { return strconv.FormatInt(int64((d-1)/unit+1), 10) }
-
-// peer returns who sent req. One IPv6 customer has a whole /64 to choose from.
-func peer(req *http.Request) string {
-	addrPort, err := netip.ParseAddrPort(req.RemoteAddr)
-	addr := addrPort.Addr()
-	if err != nil { // middleware that trusts a proxy often leaves the port out
-		if addr, err = netip.ParseAddr(req.RemoteAddr); err != nil {
-			return req.RemoteAddr
+	h.clients.with(func(now time.Duration) {
+		h.overflow.Sweep(now)
+		keys := &h.clients.keys
+		client := keys.Get(key)
+		if client == nil && keys.Len() >= maxClients {
+			keys, key = &h.overflow, fmt.Sprint(p)
+			client = keys.Get(key)
 		}
-	}
-	if addr = addr.Unmap(); addr.Is4() {
-		return addr.String()
-	}
-	return netip.PrefixFrom(addr, 64).Masked().String()
+		if client == nil {
+			client = keys.Add(key)
+			client.Value = pace.NewBucket(p.rate, int64(p.burst))
+		}
+		b := &client.Value
+		b.SetRate(now, p.rate)
+		b.SetBurst(now, int64(p.burst))
+		if ok = b.Due(1) <= now; ok {
+			b.Take(now, 1)
+		}
+		keys.ForgetAt(client, b.Full())
+		after, at = *b, now
+	})
+	return after, at, ok
 }
+
+type plan struct {
+	rate  pace.Rate
+	burst int
+}
+
+func (p plan) check() error {
+	return cmp.Or(p.rate.Check("rate"), invalid.Range("burst", p.burst, 1, pace.MaxBurst))
+}
+
+// roundUp returns a positive d in whole units.
+func roundUp(d, unit time.Duration) int64 { return int64((d-1)/unit + 1) }

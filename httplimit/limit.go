@@ -1,18 +1,15 @@
 package httplimit
 
 import (
-	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/drip/drip/internal/adapt"
 	"github.com/drip/drip/internal/pace"
-	"github.com/drip/drip/ticker"
 )
 
-// remember is how long an idle key keeps a rate that it has learned.
+// remember is how long an idle key keeps what it has learned from its server.
 const remember = 10 * time.Minute
 
 // A limit is what a transport keeps for one key.
@@ -27,13 +24,11 @@ type limit struct {
 
 	turnedAway atomic.Bool // a request could not wait for its permit, since the last was sent
 
-	mu     sync.Mutex  // orders changes to the stages, and guards search
-	search *adapt.Rate // nil unless the transport is adaptive
-}
-
-type stage struct {
-	gate   *pace.Gate
-	bucket pace.Bucket // guarded by gate
+	mu       sync.Mutex  // orders changes to the stages, and guards the rest
+	search   *adapt.Rate // nil unless the transport is adaptive
+	sent     int64
+	inFlight int64
+	latest   *report // nil until there is one
 }
 
 func (l *limit) init(clock pace.Clock, r pace.Rate, cfg *Config) {
@@ -43,59 +38,22 @@ func (l *limit) init(clock pace.Clock, r pace.Rate, cfg *Config) {
 	}
 	for i := range l.stages {
 		s := &l.stages[i]
-		s.bucket = pace.NewBucket(r, int64(cfg.Burst))
-		s.gate = pace.NewGate(clock, &s.bucket)
+		s.account = pace.NewAccount(r, int64(cfg.Burst))
+		s.gate = pace.NewGate(clock, s)
 	}
 	if cfg.Adaptive {
 		l.search = adapt.NewRate(r, cfg.MaxWait)
 	}
+	if cfg.Spread {
+		l.stages[0].spread = &spread{clock: clock, maxWait: cfg.MaxWait}
+	}
 }
 
-// wait returns when a request may be sent.
-func (l *limit) wait(ctx context.Context, quota ticker.Limiter) (adapt.Departure, error) {
-	if err := ctx.Err(); err != nil {
-		return adapt.Departure{}, err
-	}
-	_, prompt := l.stages[0].gate.TryN(1)
-	if !prompt {
-		if err := l.stages[0].gate.WaitN(ctx, 1); err != nil {
-			l.turnedAway.Store(true)
-			return adapt.Departure{}, err
-		}
-	}
-	if quota != nil {
-		if err := quota.WaitN(ctx, 1); err != nil {
-			return adapt.Departure{}, fmt.Errorf("quota: %w", err)
-		}
-		if err := l.stages[1].gate.WaitN(ctx, 1); err != nil {
-			return adapt.Departure{}, err
-		}
-	}
-	if l.search == nil {
-		return adapt.Departure{}, nil
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.search.Depart(l.clock.Now(), l.turnedAway.Swap(false) || !prompt), nil
-}
-
-// learn applies the answer to a request.
-func (l *limit) learn(sent adapt.Departure, refused bool, hold time.Duration) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case l.search == nil:
-	case refused && l.search.Refused(sent):
-		l.update(func(b *pace.Bucket, now time.Duration) {
-			b.SetRate(now, l.search.Pace())
-			b.Hold(now, 0) // the server's bucket is empty, so ours should be
-		})
-	case !refused && l.search.Served(sent):
-		l.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, l.search.Pace()) })
-	}
-	if hold > 0 {
-		l.update(func(b *pace.Bucket, now time.Duration) { b.Hold(pace.Add(now, hold), 1) })
-	}
+// soonest returns how long a request that joined the line now would wait, at least.
+func (l *limit) soonest() (wait time.Duration) {
+	s := &l.stages[0]
+	s.gate.View(func(now time.Duration, wanted int64) { wait = pace.Until(now, s.Due(wanted+1)) })
+	return wait
 }
 
 func (l *limit) setRate(r pace.Rate) {
@@ -105,30 +63,55 @@ func (l *limit) setRate(r pace.Rate) {
 		l.search.SetCeiling(r)
 		r = l.search.Pace()
 	}
-	l.update(func(b *pace.Bucket, now time.Duration) { b.SetRate(now, r) })
+	l.update(func(s *stage, now time.Duration) { s.account.SetRate(now, r) })
 }
 
-// settled returns the rate that the search has come to, rounded for people to read.
-func (l *limit) settled() pace.Rate {
+// rate returns the pace that l has come to under the ceiling, rounded for people to read.
+func (l *limit) rate(ceiling pace.Rate) pace.Rate {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.search.Rounded(100)
+	r := ceiling
+	if l.search != nil {
+		r = l.search.Rounded(100)
+	}
+	l.updateSpread(func(s *spread, now time.Duration) {
+		gap, unit := s.gap(now), time.Nanosecond
+		for gap/unit >= 1000 {
+			unit *= 10
+		}
+		if spaced := pace.Per(1, gap.Round(unit)); gap > 0 && spaced.PerSecond() < r.PerSecond() {
+			r = spaced
+		}
+	})
+	return r
 }
 
 // worthKeepingUntil returns the instant from which a new limit would do as well as l.
 func (l *limit) worthKeepingUntil() (until time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.update(func(b *pace.Bucket, _ time.Duration) { until = max(until, b.Full()) })
+	l.update(func(s *stage, now time.Duration) {
+		until = max(until, s.account.Full())
+		if s.spread != nil {
+			until = max(until, s.spread.due(1), min(s.spread.expires, now+remember))
+		}
+	})
 	if l.search != nil && !l.search.AtCeiling() {
 		until = pace.Add(max(until, l.clock.Now()), remember)
 	}
 	return until
 }
 
-func (l *limit) update(change func(b *pace.Bucket, now time.Duration)) {
+func (l *limit) update(change func(s *stage, now time.Duration)) {
 	for i := range l.stages {
 		s := &l.stages[i]
-		s.gate.Update(func(now time.Duration) { change(&s.bucket, now) })
+		s.gate.Update(func(now time.Duration) { change(s, now) })
+	}
+}
+
+// updateSpread does nothing unless the transport spreads.
+func (l *limit) updateSpread(change func(s *spread, now time.Duration)) {
+	if s := &l.stages[0]; s.spread != nil {
+		s.gate.Update(func(now time.Duration) { change(s.spread, now) })
 	}
 }

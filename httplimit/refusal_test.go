@@ -83,15 +83,19 @@ func TestABodyIsSentAgainOnlyThroughGetBody(t *testing.T) {
 	}
 }
 
-func TestAReplayedBodyIsClosedIfItIsNeverSent(t *testing.T) {
+func TestNoBodyIsFetchedForARetryThatIsNeverSent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, httplimit.Config{Rate: perSecond(10)}, first(429, "Retry-After: 9"))
-		again := newBody("x")
+		fetched := 0
 		req := httptest.NewRequestWithContext(within(t, time.Second), http.MethodPost, site, newBody("x"))
-		req.GetBody = func() (io.ReadCloser, error) { return again, nil }
-		_, err := r.do(req)
-		require.Error(t, err)
-		assert.True(t, again.closed)
+		req.GetBody = func() (io.ReadCloser, error) {
+			fetched++
+			return newBody("x"), nil
+		}
+		status, err := r.do(req)
+		require.NoError(t, err)
+		assert.Equal(t, 429, status)
+		assert.Zero(t, fetched)
 	})
 }
 

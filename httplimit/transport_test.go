@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"runtime"
 	"strconv"
 	"sync"
@@ -139,7 +138,7 @@ func TestAHugeWaitIsReturnedAndHoldsOnlyForMaxWait(t *testing.T) {
 	}
 }
 
-func TestAWaitPastTheDeadlineFailsAtOnce(t *testing.T) {
+func TestARefusalIsReturnedAtOnceIfItsRetryWouldPassTheDeadline(t *testing.T) {
 	for name, tt := range map[string]struct {
 		rate   ticker.Rate
 		answer func(int, *http.Request) *http.Response
@@ -150,9 +149,10 @@ func TestAWaitPastTheDeadlineFailsAtOnce(t *testing.T) {
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, httplimit.Config{Rate: tt.rate}, tt.answer)
-			_, err := (&http.Client{Transport: r, Timeout: 40 * time.Millisecond}).Get(site)
-			require.ErrorIs(t, err, context.DeadlineExceeded, name)
-			assert.True(t, os.IsTimeout(err), name)
+			resp, err := (&http.Client{Transport: r, Timeout: 40 * time.Millisecond}).Get(site)
+			require.NoError(t, err, name)
+			require.NoError(t, resp.Body.Close())
+			assert.Equal(t, 429, resp.StatusCode, name)
 			assert.Zero(t, r.Now(), name)
 		})
 	}

@@ -1,0 +1,101 @@
+package httplimit
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"sync"
+	"time"
+)
+
+const (
+	maxPeek  = 16 << 10 // past this, a new connection is cheaper than reading on
+	peekTime = 500 * time.Millisecond
+)
+
+var errDropped = fmt.Errorf("drip: the rest of this refusal was dropped to free its connection: %w", io.ErrUnexpectedEOF)
+
+// A peeked is a response's body whose start has been read ahead.
+type peeked struct {
+	head    bytes.Buffer
+	pending chan chunk // a read of rest that has not been added to head, or nil
+	err     error      // what comes after head, once that is known
+	rest    io.Reader
+	close   func() error
+}
+
+type chunk struct {
+	data []byte
+	err  error
+}
+
+// peek reads the start of resp's body, and leaves resp with a body that still
+// gives all of it. It stops at maxPeek, after peekTime, or when ctx ends.
+func peek(ctx context.Context, resp *http.Response) *peeked {
+	if p, ok := resp.Body.(*peeked); ok {
+		return p
+	}
+	if resp.Body == nil || resp.Body == http.NoBody {
+		return &peeked{err: io.EOF}
+	}
+	p := &peeked{rest: resp.Body, close: sync.OnceValue(resp.Body.Close)}
+	resp.Body = p
+	ctx, cancel := context.WithTimeout(ctx, peekTime)
+	defer cancel()
+	for p.err == nil && p.head.Len() <= maxPeek { // a byte more, to find the end of a body that just fits
+		p.readAhead()
+		select {
+		case c := <-p.pending:
+			p.add(c)
+		case <-ctx.Done():
+			return p
+		}
+	}
+	return p
+}
+
+// readAhead starts one read. A read cannot be given a time limit, so it has a
+// goroutine, which ends when data comes or the body is closed.
+func (p *peeked) readAhead() {
+	pending := make(chan chunk, 1)
+	p.pending = pending
+	go func() {
+		data := make([]byte, 4<<10)
+		n, err := p.rest.Read(data)
+		pending <- chunk{data[:n], err}
+	}()
+}
+
+func (p *peeked) add(c chunk) {
+	p.head.Write(c.data)
+	p.pending, p.err = nil, c.err
+}
+
+// bytes returns a copy of what has been read ahead.
+func (p *peeked) bytes() []byte { return bytes.Clone(p.head.Bytes()[:min(p.head.Len(), maxPeek)]) }
+
+// freeConnection drops what has not been read ahead. A body that was read to its
+// end has given its connection back already.
+func (p *peeked) freeConnection() {
+	if p.err == nil {
+		_ = p.close()
+		p.pending, p.err = nil, errDropped
+	}
+}
+
+func (p *peeked) Read(b []byte) (int, error) {
+	if p.head.Len() == 0 && p.pending != nil {
+		p.add(<-p.pending)
+	}
+	switch {
+	case p.head.Len() > 0:
+		return p.head.Read(b)
+	case p.err != nil:
+		return 0, p.err
+	}
+	return p.rest.Read(b)
+}
+
+func (p *peeked) Close() error { return p.close() }

@@ -1,0 +1,52 @@
+package httplimit
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+const (
+	minute, hour, day = 60, 60 * 60, 24 * 60 * 60 // in seconds
+	maxInteger        = 999_999_999_999_999       // in a structured header
+)
+
+// policyHeader gives r as so many requests in a whole number of seconds. Where
+// only huge numbers would be exact, it understates r by a thousandth at most.
+func policyHeader(r pace.Rate) string {
+	_, d := r.Terms()
+	common, rest := time.Second, d
+	for rest != 0 {
+		common, rest = rest, common%rest
+	}
+	window := int64(d / common) // the fewest seconds that earn a whole number
+	for _, usual := range []int64{1, minute, hour, day} {
+		if usual%window == 0 {
+			window = usual
+			break
+		}
+	}
+	quota := math.Round(r.PerSecond() * float64(window))
+	if window > day && quota > 1000 {
+		window = max(day, int64(1000/r.PerSecond()))
+		quota = math.Floor(r.PerSecond() * float64(window))
+	}
+	return fmt.Sprintf("%s;q=%d;w=%d", bucketPolicy, int64(min(quota, maxInteger)), window)
+}
+
+// standingHeader says how many requests b has now, and in how many seconds it has one more.
+//
+// A client that obeys it sends no more than that many in that time. So the time is
+// rounded up only if the client loses nothing by it: its bucket has room, and it
+// earns no second request meanwhile.
+func standingHeader(b pace.Bucket, now time.Duration) string {
+	free := b.Owed(now)
+	next, second := b.Due(free+1)-now, b.Due(free+2)-now
+	seconds := int64(next / time.Second)
+	if up := roundUp(next, time.Second); free+2 <= b.Burst() && up < roundUp(second, time.Second) {
+		seconds = up
+	}
+	return fmt.Sprintf("%s;r=%d;t=%d", bucketPolicy, free, seconds)
+}
