@@ -18,6 +18,13 @@ func allow() table {
 		{"drip's Meter", func(perSecond, burst int) (func() bool, func()) {
 			return must(ticker.NewMeter(ticker.Per(perSecond, time.Second), burst)).Allow, func() {}
 		}},
+		{"drip's Meter, by TryN", func(perSecond, burst int) (func() bool, func()) {
+			m := must(ticker.NewMeter(ticker.Per(perSecond, time.Second), burst))
+			return func() bool {
+				_, ok := m.TryN(1)
+				return ok
+			}, func() {}
+		}},
 		{"drip's TokenBucket", func(perSecond, burst int) (func() bool, func()) {
 			b := must(ticker.NewTokenBucket(ticker.Per(perSecond, time.Second), burst))
 			return b.Allow, b.Stop
@@ -30,7 +37,7 @@ func allow() table {
 			return func() bool { return b.TakeAvailable(1) == 1 }, func() {}
 		}},
 	}
-	n, allocs := scaled(2_000_000), make([]float64, len(limiters))
+	n, allocs := scaled(500_000), make([]float64, len(limiters))
 	var runs []func() float64
 	for i, l := range limiters {
 		for _, goroutines := range []int{1, 4 * runtime.NumCPU()} {

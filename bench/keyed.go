@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,32 +53,41 @@ var keyedLimiters = []keyedLimiter{
 }
 
 func keyedAllow() table {
-	n := scaled(1_000_000)
+	n, many, parallel := scaled(400_000), scaled(100_000), 4*runtime.NumCPU()
+	// A server's keys are cut from each request, so a limiter has to compare their
+	// text. Given the very strings that it stored, it can compare their addresses.
+	fresh, same := strings.Clone, func(key string) string { return key }
+	loads := []struct {
+		keys, goroutines int
+		stored           func(string) string
+	}{{1, 1, fresh}, {many, 1, fresh}, {1, parallel, fresh}, {many, parallel, fresh}, {many, 1, same}}
+	keys := make([]string, many)
+	for i := range keys {
+		keys[i] = fmt.Sprint("client-", i)
+	}
 	var runs []func() float64
-	for _, l := range keyedLimiters {
-		for _, goroutines := range []int{1, 4 * runtime.NumCPU()} {
-			for _, count := range []int{1, scaled(100_000)} {
-				keys := make([]string, count)
-				for i := range keys {
-					keys[i] = fmt.Sprint("client-", i)
+	for _, load := range loads {
+		for _, l := range keyedLimiters {
+			runs = append(runs, func() float64 {
+				allow, stop := l.open(1_000_000_000)
+				defer stop()
+				for _, key := range keys[:load.keys] {
+					allow(load.stored(key))
 				}
-				runs = append(runs, func() float64 {
-					allow, stop := l.open(1_000_000_000)
-					defer stop()
-					for _, key := range keys {
-						allow(key)
-					}
-					nanos, _ := cost(n, func() { inParallel(goroutines, n, func() { allow(keys[rand.IntN(count)]) }) })
-					return nanos
-				})
-			}
+				nanos, _ := cost(n, func() { inParallel(load.goroutines, n, func() { allow(keys[rand.IntN(load.keys)]) }) })
+				return nanos
+			})
 		}
 	}
-	nanos := interleave(5, runs...)
+	nanos := interleave(7, runs...)
 
-	t := table{"ns an Allow | one key | 100,000 keys | one key, in parallel | 100,000 keys, in parallel"}
+	t := table{"ns an Allow | one key | 100,000 keys | one key, in parallel | 100,000, in parallel | 100,000, same strings"}
 	for i, l := range keyedLimiters {
-		t.row("%s | %.0f | %.0f | %.0f | %.0f", l.name, nanos[4*i], nanos[4*i+1], nanos[4*i+2], nanos[4*i+3])
+		cells := l.name
+		for j := range loads {
+			cells += fmt.Sprintf(" | %.0f", nanos[j*len(keyedLimiters)+i])
+		}
+		t.row("%s", cells)
 	}
 	return t
 }

@@ -23,7 +23,8 @@ const (
 type shard struct {
 	clock pace.Clock
 
-	mu     sync.Mutex // taken before any key's gate
+	mu     sync.Mutex    // taken before any key's gate
+	now    time.Duration // the latest reading of clock, so that time never runs back for a key
 	meters keyed.Table[keyMeter]
 	timer  *time.Timer
 	alarm  time.Duration // when timer fires, or zero if it is not set
@@ -31,20 +32,26 @@ type shard struct {
 
 type keyEntry = keyed.Entry[keyMeter]
 
+func (s *shard) lock() {
+	s.mu.Lock()
+	s.now = s.clock.Now()
+}
+
 func (s *shard) try(key string, p plan, n int) (wait time.Duration, ok bool) {
+	now := s.clock.Now() // first, since it would be half of the time spent under the lock
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now := s.clock.Now()
-	m := &s.find(now, key, p).Value
+	s.now = max(s.now, now)
+	m := &s.find(key, p).Value
 	if m.gate != nil {
 		return m.gate.TryN(n)
 	}
-	return m.account.TryN(now, n)
+	return m.account.TryN(s.now, n)
 }
 
 // update runs change with key's account locked. A plan that is not valid is ignored.
 func (s *shard) update(key string, p plan, change func(m *keyMeter, now time.Duration)) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if !p.valid() {
 		p = plan{pace.Unlimited, 1}
@@ -52,9 +59,8 @@ func (s *shard) update(key string, p plan, change func(m *keyMeter, now time.Dur
 			p = e.Value.plan()
 		}
 	}
-	now := s.clock.Now()
-	m := &s.find(now, key, p).Value
-	m.update(now, func(now time.Duration) { change(m, now) })
+	m := &s.find(key, p).Value
+	m.update(s.now, func(now time.Duration) { change(m, now) })
 }
 
 // wait takes n of key's permits, and then runs granted, if it is not nil, with the
@@ -76,13 +82,12 @@ func (s *shard) wait(ctx context.Context, key string, p plan, n int, granted fun
 
 // join takes n permits and returns nil, or else returns key's entry with a gate to wait at.
 func (s *shard) join(key string, p plan, n int, granted func(*keyMeter)) *keyEntry {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
-	now := s.clock.Now()
-	e := s.find(now, key, p)
+	e := s.find(key, p)
 	m := &e.Value
 	if m.gate == nil {
-		if _, ok := m.account.TryN(now, n); ok {
+		if _, ok := m.account.TryN(s.now, n); ok {
 			granted(m)
 			return nil
 		}
@@ -93,7 +98,7 @@ func (s *shard) join(key string, p plan, n int, granted func(*keyMeter)) *keyEnt
 }
 
 func (s *shard) leave(e *keyEntry) {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
 	if e.Value.waiters--; e.Value.waiters == 0 {
 		e.Value.gate = nil
@@ -102,19 +107,19 @@ func (s *shard) leave(e *keyEntry) {
 }
 
 // find returns key's entry, new if need be, with p as its plan.
-func (s *shard) find(now time.Duration, key string, p plan) *keyEntry {
+func (s *shard) find(key string, p plan) *keyEntry {
 	e := s.meters.Get(key)
 	switch {
 	case e == nil:
 		if s.meters.Len() >= crowd {
-			s.meters.Review(now, (*keyMeter).forgetAt)
+			s.meters.Review(s.now, (*keyMeter).forgetAt)
 		}
 		e = s.meters.Add(key)
 		e.Value.account = pace.NewAccount(p.rate, int64(p.burst))
-		s.schedule(e, now)
+		s.schedule(e, s.now)
 	case e.Value.plan() != p:
-		e.Value.follow(now, p)
-		s.schedule(e, now)
+		e.Value.follow(s.now, p)
+		s.schedule(e, s.now)
 	}
 	return e
 }
@@ -138,20 +143,19 @@ func (s *shard) sweepBy(at time.Duration) {
 		})
 	}
 	s.alarm = at
-	s.timer.Reset(at - s.clock.Now())
+	s.timer.Reset(at - s.now)
 }
 
 // sweep forgets a batch of the keys whose grace has ended. If that was all of them,
 // it lets more gather before it runs again.
 func (s *shard) sweep() {
-	s.mu.Lock()
+	s.lock()
 	defer s.mu.Unlock()
-	now := s.clock.Now()
-	s.meters.Review(now-grace, (*keyMeter).forgetAt)
+	s.meters.Review(s.now-grace, (*keyMeter).forgetAt)
 	s.alarm = 0
-	if next := s.meters.NextSweep(); next <= now-grace {
-		s.sweepBy(now)
+	if next := s.meters.NextSweep(); next <= s.now-grace {
+		s.sweepBy(s.now)
 	} else {
-		s.sweepBy(pace.Add(max(next, now), grace))
+		s.sweepBy(pace.Add(max(next, s.now), grace))
 	}
 }
