@@ -16,8 +16,9 @@ import (
 // are its steps, in order. It can fail after any of them, and then skips to end.
 type attempt struct {
 	limit     *limit
-	admitted  bool  // it has passed the first stage
-	number    int64 // among the key's requests, from 1; 0 until it may be sent
+	admitted  bool          // it has passed the first stage
+	began     time.Duration // when it did
+	number    int64         // among the key's requests, from 1; 0 until it may be sent
 	departure adapt.Departure
 	report    *report // in its answer, if that was the latest news
 	silent    bool    // its answer shows that the server reports no quota
@@ -36,7 +37,7 @@ func (a *attempt) wait(ctx context.Context, quota ticker.Limiter) error {
 			return err
 		}
 	}
-	a.admitted = true
+	a.admitted, a.began = true, l.clock.Now()
 	if quota != nil {
 		if err := quota.WaitN(ctx, 1); err != nil {
 			return quotaError{err}
@@ -113,7 +114,7 @@ func (a *attempt) end() {
 		l.inFlight--
 	}
 	if a.admitted {
-		l.updateSpread((*spread).end)
+		l.updateSpread(func(s *spread, now time.Duration) { s.end(now, a.began) })
 	}
 }
 

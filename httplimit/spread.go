@@ -14,6 +14,12 @@ const (
 	// moment, so a caller's deadline is judged by this and not by patience.
 	glance = 5 * time.Millisecond
 
+	// stall is the longest that a busy machine is expected to hold up a request.
+	stall = 50 * time.Millisecond
+
+	// mostlySlow is the count of slow requests from which answers are not worth awaiting.
+	mostlySlow = 8
+
 	// catchUp is how much of a timer's lateness is made good, as in a pace.Bucket.
 	catchUp = 4 * time.Millisecond
 )
@@ -35,8 +41,9 @@ type spread struct {
 	inFlight int64         // requests that have been let go and have not ended
 	last     time.Duration // when the last of them was let go
 	late     time.Duration // by how much the one being let go is backdated
-	ended    time.Duration // when the last one ended
-	silent   bool          // the last answer had no report
+	answered time.Duration // when it ended; pace.Never until then
+	slow     int           // up one for each request that takes most of a refill, and down one for the others
+	silent   bool          // the server has stopped reporting, or never did
 
 	latest  allowance
 	heard   time.Duration // when latest arrived
@@ -77,17 +84,20 @@ func (s *spread) gap(now time.Duration) time.Duration {
 	return min(max(min(even, kept), 0), s.maxWait)
 }
 
-// bucketDue returns when a token bucket is sure enough to have a permit. Counted
-// from an answer, one refill is certain. Counted from a departure, the request may
-// have been held up on its way, so a margin is added: a quarter for an empty
-// bucket, and less the more it has to spare.
+// bucketDue returns when a token bucket is sure enough to have a permit.
+//
+// One refill after the last request's answer, that is certain. Counted from its
+// departure it is not, as it may have been held up on its way. So a margin is
+// added: a quarter for an empty bucket, and less the more it has to spare. Where
+// that is too little to rely on and answers are quick, the answer is awaited.
 func (s *spread) bucketDue() time.Duration {
-	refill := s.latest.refill
-	due := pace.Add(s.last, min(pace.Add(refill, refill/time.Duration(4*(s.latest.remaining+1))), s.maxWait))
-	if s.inFlight == 0 {
-		due = min(due, pace.Add(s.ended, refill))
+	refill, spare := s.latest.refill, s.latest.remaining
+	margin := refill / time.Duration(4*(spare+1))
+	if s.slow < mostlySlow && (spare == 0 || s.inFlight > spare) {
+		margin = max(margin, stall)
 	}
-	return due
+	likely := pace.Add(s.last, min(pace.Add(refill, margin), s.maxWait))
+	return min(likely, pace.Add(s.answered, refill))
 }
 
 // woke notes that a request which was waiting is only now being let go.
@@ -103,15 +113,21 @@ func (s *spread) woke(now time.Duration) {
 
 // take lets a request go.
 func (s *spread) take(now time.Duration) {
-	s.last, s.late = now-max(s.late, 0), 0
+	s.last, s.late, s.answered = now-max(s.late, 0), 0, pace.Never
 	s.inFlight++
 	s.left--
 }
 
-// end notes that a request is over, answered or not.
-func (s *spread) end(now time.Duration) {
-	s.inFlight--
-	s.ended = now
+// end notes that the request which was let go at the given time is over, answered or not.
+func (s *spread) end(now, began time.Duration) {
+	if s.inFlight--; began >= s.last || s.inFlight == 0 {
+		s.answered = now
+	}
+	if now-began < s.latest.refill/3*2 {
+		s.slow = max(s.slow-1, 0)
+	} else {
+		s.slow = min(s.slow+1, 2*mostlySlow)
+	}
 }
 
 // hear takes in a report, from a request that is still counted as in flight.
@@ -130,8 +146,8 @@ func (s *spread) hear(now time.Duration, a allowance) {
 
 // hearNothing takes in an answer that has no report. A report stands until it expires.
 func (s *spread) hearNothing(now time.Duration) {
-	if s.silent = true; now >= s.expires {
-		s.latest = allowance{}
+	if now >= s.expires {
+		s.latest, s.silent = allowance{}, true
 	}
 }
 

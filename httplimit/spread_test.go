@@ -152,7 +152,8 @@ func TestSpreadIsNeverRefusedByAPlanHandlerAndGetsMostOfItsLimit(t *testing.T) {
 		{perSecond(2), 1, time.Millisecond, 20 * time.Millisecond, 0.95},
 		{perSecond(2), 10, 0, time.Second, 0.95},
 		{perSecond(1000), 1, 0, 0, 0.999},
-		{perSecond(1000), 1, 2 * time.Millisecond, 2100 * time.Microsecond, 0.78},
+		{perSecond(1000), 1, 0, 400 * time.Microsecond, 0.68}, // each waits for the last one's answer
+		{perSecond(1000), 1, 2 * time.Millisecond, 2100 * time.Microsecond, 0.7},
 		{perSecond(1000), 20, time.Millisecond, 10 * time.Millisecond, 0.9},
 		{perSecond(1000), 1000, time.Millisecond, 10 * time.Millisecond, 0.9},
 	} {
@@ -174,6 +175,20 @@ func TestSpreadIsNeverRefusedByAPlanHandlerOverRealConnections(t *testing.T) {
 	cfg.Base = roundTripFunc(func(*http.Request) (*http.Response, error) { return server.Client().Get(server.URL) })
 	r := rig{Transport: must(httplimit.NewTransport(cfg))}
 	assert.Zero(t, r.share(300))
+}
+
+func TestARequestThatIsHeldUpOnItsWayToAPlanWithNoBurstIsNotOvertaken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		from := planned(fixedPlan(perSecond(1000), 1))
+		r := newRig(t, generous, func(n int, _ *http.Request) *http.Response {
+			if n%100 == 0 {
+				time.Sleep(10500 * time.Microsecond)
+			}
+			return from("a").Result()
+		})
+		assert.Zero(t, r.share(250))
+		assert.Equal(t, 270*time.Millisecond, r.Now())
+	})
 }
 
 func TestSpreadFollowsAChangeOfPlan(t *testing.T) {
@@ -218,6 +233,9 @@ func TestSpreadsSchedule(t *testing.T) {
 		},
 		"after a reset one request goes alone again": {
 			[]reply{{0, left(0, 9)}, {slow, left(9, 99)}}, ms(0, 10_000, 20_090),
+		},
+		"an answer with no report does not end a window's pacing, or the caution after it": {
+			[]reply{{0, left(1, 19)}, {0, ""}, {slow, ""}}, ms(0, 10_000, 20_000, 20_900),
 		},
 		"requests in flight count against what is left": {
 			[]reply{{2500 * time.Millisecond, left(2, 30)}, {time.Hour, ""}, {time.Hour, ""}}, ms(0, 1000, 2000, 33_500),
