@@ -32,6 +32,13 @@ func dripLayer(perSecond int, adaptive bool) layer {
 	}
 }
 
+// spacedLayer counts each gap from when the last request really went.
+func spacedLayer(gap time.Duration) layer {
+	return func(base http.RoundTripper) http.RoundTripper {
+		return must(httplimit.NewTransport(httplimit.Config{Base: base, Rate: ticker.Unlimited(), Quota: must(ticker.NewWindow(1, gap))}))
+	}
+}
+
 func xTimeLayer(perSecond int) layer {
 	return func(base http.RoundTripper) http.RoundTripper {
 		l := rate.NewLimiter(rate.Limit(perSecond), 1)
@@ -54,18 +61,26 @@ func retrying(base http.RoundTripper) http.RoundTripper {
 type trial struct {
 	server          *testserver.Server
 	served, refused atomic.Int64
+	early           atomic.Int64 // the refused that left less than the limit's gap after the request before
 	stop            func()
 }
 
 func startTrial(limit, burst int, through layer) *trial {
 	t := &trial{server: must(testserver.Nginx(limit, burst).Start())}
 	base := &http.Transport{MaxIdleConnsPerHost: callers}
+	var lastSent atomic.Int64
+	start := time.Now()
 	caller := &http.Client{Transport: through(roundTripFunc(func(req *http.Request) (*http.Response, error) {
+		now := int64(time.Since(start))
+		gap := time.Duration(now - lastSent.Swap(now))
 		resp, err := base.RoundTrip(req)
 		if err == nil && resp.StatusCode == http.StatusOK {
 			t.served.Add(1)
 		} else if err == nil {
 			t.refused.Add(1)
+			if gap < time.Second/time.Duration(limit) {
+				t.early.Add(1)
+			}
 		}
 		return resp, err
 	}))}
@@ -111,6 +126,9 @@ func adaptive(limit, times int) client {
 // trials runs each group's clients side by side, and the groups one after another.
 func trials(burst int, groups ...[]client) table {
 	t := table{"client | nginx's limit | quota used | refused"}
+	if burst == 0 {
+		t[0] += " | of those, sent early"
+	}
 	for _, group := range groups {
 		rows := make([]string, len(group))
 		var wg sync.WaitGroup
@@ -119,6 +137,9 @@ func trials(burst int, groups ...[]client) table {
 				trial := startTrial(c.limit, burst, c.through)
 				defer trial.stop()
 				rows[i] = fmt.Sprintf("%s | %d/s | %s", c.name, c.limit, trial.watch(c.limit, scaled(30*time.Second)))
+				if burst == 0 {
+					rows[i] += fmt.Sprintf(" | %d", trial.early.Load())
+				}
 			})
 		}
 		wg.Wait()
@@ -140,16 +161,21 @@ func nginx() table {
 	}, []client{adaptive(1000, 5)}, []client{adaptive(2000, 10)})
 }
 
-// strict finds the headroom that a server with no burst needs.
+// strict compares the ways of calling a server that allows no burst.
 func strict() table {
-	var clients []client
+	var groups [][]client
 	for _, limit := range []int{20, 100} {
-		for _, percent := range []int{100, 90, 60} {
-			clients = append(clients, client{fmt.Sprintf("drip, told %d%% of the limit", percent), limit, dripLayer(limit*percent/100, false)})
-		}
-		clients = append(clients, adaptive(limit, 5))
+		gap := time.Second / time.Duration(limit)
+		groups = append(groups, []client{
+			{"drip, told the limit", limit, dripLayer(limit, false)},
+			{"x/time/rate, told the limit", limit, xTimeLayer(limit)},
+			{"drip, told 90% of the limit", limit, dripLayer(limit*9/10, false)},
+			adaptive(limit, 5),
+			{"drip, with a Window of one in the limit's gap", limit, spacedLayer(gap)},
+			{"the same, with the gap 0.5 ms longer", limit, spacedLayer(gap + 500*time.Microsecond)},
+		})
 	}
-	return trials(0, clients)
+	return trials(0, groups...)
 }
 
 func follow() table {
