@@ -2,190 +2,165 @@ package pool
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"time"
 
-	"github.com/drip/drip/internal/order"
+	"github.com/drip/drip/internal/deadlock"
+	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
 )
 
-// An arrival is a request on its way in.
+// An arrival is a job on its way in.
 type arrival[T any] struct {
-	request[T]
-	at    time.Duration // when it joins the line
-	key   string
-	limit Limit // of its key
+	value  T
+	terms  sched.Terms
+	values context.Context
+	caller *caller[T] // nil if its result goes to OnDone
+	box    receiver
+	waits  bool // for room
+
+	// If its submitter is a handler, each wait is checked against the deadlock graph.
+	from   *origin
+	holder *deadlock.Holder
 }
 
-// A ticket is the place of a submitter who waits for room: first in its lane's
-// line for room in the key, then in the pool's line for room in the pool.
-type ticket[T any] struct {
-	place order.Node[*ticket[T]]
-	arrival[T]
-	lane   *lane[T]
-	line   *order.Line[*ticket[T]] // nil once answered
-	answer chan error
+func newArrival[T any](value T, waits bool) arrival[T] {
+	return arrival[T]{value: value, terms: sched.Terms{Deadline: pace.Never}, waits: waits}
 }
 
-func (p *Pool[T]) submit(ctx context.Context, a *arrival[T], wait bool) error {
+// errWhoAsks tells a submitter to come again with its holder. It reaches no user.
+var errWhoAsks = errors.New("drip: who asks?")
+
+// admit returns nil once a has been accepted or merged.
+func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if p.cfg.Priority != nil || p.cfg.Keys.Of != nil {
-		if err := p.classify(a); err != nil {
+	if p.cfg.classifies() {
+		if err := p.cfg.classify(a.value, &a.terms); err != nil {
 			return err
 		}
 	}
-	t, err := p.enter(a, wait && !p.inside(ctx))
-	if t == nil {
-		return err
+	if c := enclosing(ctx); c != nil {
+		a.from = c.origin
+		a.waits = a.waits && c.origin.pool != p.done
 	}
-	select {
-	case err = <-t.answer:
-	case <-ctx.Done():
-		p.giveUp(t, ctx.Err())
-		err = <-t.answer
-	}
-	*t = ticket[T]{answer: t.answer}
-	p.tickets.Put(t)
-	return err
-}
-
-// classify asks the user's functions for a's priority, key and limit.
-func (p *Pool[T]) classify(a *arrival[T]) (err error) {
-	defer func() {
-		if v := recover(); v != nil {
-			err = newPanicError(v)
+	for {
+		j, w, err := p.enter(a)
+		if w != nil {
+			err = p.awaitAnswer(ctx, j, w)
 		}
-	}()
-	if p.cfg.Priority != nil {
-		a.priority = p.cfg.Priority(a.value)
-	}
-	if p.cfg.Keys.Of != nil {
-		a.key = p.cfg.Keys.Of(a.value)
-	}
-	if p.cfg.Keys.Limit != nil {
-		if a.limit = p.cfg.Keys.Limit(a.key); !a.limit.valid() {
-			return a.limit.check(fmt.Sprintf("Keys.Limit(%q)", a.key))
+		switch err { //nolint:errorlint // these two are never wrapped
+		case errWhoAsks:
+			a.holder, a.from = a.from.holder(), nil
+		case errTryAgain:
+		default:
+			return err
 		}
 	}
-	return nil
 }
 
-// enter accepts a, or refuses it, or else returns a ticket to wait on. The check
-// for a closed pool and the admission are one step, so no job slips in between.
-func (p *Pool[T]) enter(a *arrival[T], wait bool) (*ticket[T], error) {
-	p.mu.Lock()
-	defer p.unlock()
+// enter accepts a, merges it or refuses it, or else blocks it and returns the waiter.
+// The check for a closed pool and the admission are one step, so no job slips in between.
+func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
+	p.lock()
+	defer p.mu.Unlock()
+	defer p.dispatch()
 	if p.phase != open {
-		p.stats.rejected++
-		return nil, ErrClosed
+		p.tally.rejected++
+		return nil, nil, ErrClosed
 	}
-	l := p.waiting.lane(a.key, a.limit)
-	keyFull := p.keyFull(l)
-	if !keyFull && p.waiting.size < p.cfg.Capacity {
-		l.size++
-		p.accept(a, l)
-		return nil, nil
+	if a.terms.At > 0 {
+		p.tick()
 	}
-	if !wait {
-		p.stats.rejected++
-		p.waiting.place(l)
-		if keyFull {
-			return nil, fmt.Errorf("%w: %q", ErrKeyFull, a.key)
+	j := p.jobs.Arrive(&a.terms)
+	j.Value.value, j.Value.values, j.Value.box, j.Value.submitted = a.value, a.values, a.box, a.caller == nil
+	if a.caller != nil {
+		a.caller.join(j)
+	}
+
+	var err error
+	switch twin := p.jobs.Twin(j); {
+	case p.jobs.TooLate(j):
+		err = newTooLateError(nil)
+	case twin != nil && !twin.Aside():
+		return nil, nil, p.merge(twin, j)
+	case twin != nil:
+		return j, p.block(j, nil), nil
+	case p.outstandingReports() > p.cfg.Capacity:
+		err = ErrFull
+	case p.makeRoom(j, a.waits):
+		return nil, nil, nil
+	case p.jobs.Twin(j) != nil: // one with its ID was waiting for room, and has just had it
+		err = errTryAgain
+	case !a.waits || p.cfg.Shed:
+		err = p.fullError(j)
+	case a.from != nil && a.from.holder != nil:
+		err = errWhoAsks
+	case a.holder == nil:
+		return j, p.block(j, nil), nil
+	default:
+		if wait := a.holder.Begin(p.needsForRoom(j)); wait != nil {
+			return j, p.block(j, wait), nil
 		}
-		return nil, ErrFull
+		err = errDeadlock
 	}
-	t, _ := p.tickets.Get().(*ticket[T])
-	if t == nil {
-		t = &ticket[T]{answer: make(chan error, 1)}
-	}
-	t.place.Value, t.arrival, t.lane = t, *a, l
-	if keyFull {
-		t.join(&l.blocked)
-	} else {
-		l.size++
-		t.join(&p.blocked)
-	}
-	p.waiting.place(l)
-	return t, nil
+	p.turnAway(j, err)
+	return nil, nil, err
 }
 
-func (p *Pool[T]) keyFull(l *lane[T]) bool {
-	return p.cfg.Keys.Capacity > 0 && l.size >= p.cfg.Keys.Capacity
-}
-
-// accept makes a job of a, which is already counted in l's size.
-func (p *Pool[T]) accept(a *arrival[T], l *lane[T]) {
-	p.stats.accepted++
-	j := p.spare.get()
-	j.request, j.lane, j.seq = a.request, l, uint64(p.stats.accepted)
-	if j.caller != nil {
-		j.caller.job = j.ref()
-	}
-	p.waiting.add(j, a.at)
-}
-
-// vacate gives up one place in l, to a submitter who is waiting for it if there is one.
-func (p *Pool[T]) vacate(l *lane[T]) {
-	l.size--
-	if !l.blocked.Empty() && !p.keyFull(l) {
-		l.size++
-		l.blocked.First().Value.join(&p.blocked)
-	}
-	p.waiting.place(l)
-}
-
-// admitBlocked fills whatever room the pool has, in order of arrival.
-func (p *Pool[T]) admitBlocked() {
-	for !p.blocked.Empty() && p.waiting.size < p.cfg.Capacity {
-		t := p.blocked.First().Value
-		p.accept(&t.arrival, t.lane)
-		t.reply(nil)
-	}
-}
-
-// refuseBlocked turns away every submitter who is waiting for room.
-func (p *Pool[T]) refuseBlocked() {
-	refuseAll := func(line *order.Line[*ticket[T]]) {
-		for !line.Empty() {
-			p.stats.rejected++
-			p.refuse(line.First().Value, ErrClosed)
+// makeRoom accepts j if it can, after those who were waiting first. For a submitter
+// who will not wait, it makes room by starting jobs on idle workers, or by shedding.
+func (p *Pool[T]) makeRoom(j *job[T], waits bool) bool {
+	for {
+		if p.admitBlocked(); p.jobs.Twin(j) != nil {
+			return false
+		}
+		if p.accept(j) {
+			return true
+		}
+		if waits && !p.cfg.Shed || !p.handOut() {
+			break
 		}
 	}
-	for l := range p.waiting.allLanes() {
-		refuseAll(&l.blocked)
+	if !p.cfg.Shed || p.outstandingReports() >= p.cfg.Capacity || !p.jobs.ShedFor(j) {
+		return false
 	}
-	refuseAll(&p.blocked)
+	p.tally.accepted++
+	p.jobs.Add(j)
+	return true
 }
 
-// giveUp answers t with err, unless it has been answered already.
-func (p *Pool[T]) giveUp(t *ticket[T], err error) {
-	p.mu.Lock()
-	defer p.unlock()
-	if t.line != nil {
-		p.refuse(t, err)
+func (p *Pool[T]) fullError(j *job[T]) error {
+	if p.jobs.KeyFull(j) {
+		return fmt.Errorf("%w: %q", ErrKeyFull, j.Key())
 	}
+	return ErrFull
 }
 
-func (p *Pool[T]) refuse(t *ticket[T], err error) {
-	l, counted := t.lane, t.line == &p.blocked
-	t.reply(err)
-	if counted {
-		p.vacate(l)
+func (p *Pool[T]) block(j *job[T], wait *deadlock.Wait) *waiter {
+	w := p.spareWaiter.Swap(nil)
+	if w == nil {
+		w = &waiter{answer: make(chan error, 1)}
 	}
+	w.wait, j.Value.waiter = wait, w
+	p.jobs.Block(j)
+	return w
 }
 
-func (t *ticket[T]) join(line *order.Line[*ticket[T]]) {
-	if t.line != nil {
-		t.line.Remove(&t.place)
+// awaitAnswer waits until j, which is blocked, is accepted or turned away, or until ctx ends.
+func (p *Pool[T]) awaitAnswer(ctx context.Context, j *job[T], w *waiter) error {
+	defer p.spareWaiter.Store(w)
+	select {
+	case err := <-w.answer:
+		return err
+	case <-ctx.Done():
 	}
-	t.line = line
-	line.Push(&t.place, 0)
-}
-
-// reply hands t back to its submitter, after which the pool may not touch it.
-func (t *ticket[T]) reply(err error) {
-	t.line.Remove(&t.place)
-	t.line = nil
-	t.answer <- err
+	p.lock()
+	defer p.mu.Unlock()
+	if p.finishDropped(); len(w.answer) == 0 {
+		p.turnAway(j, ctx.Err())
+	}
+	p.dispatch()
+	return <-w.answer
 }

@@ -1,19 +1,9 @@
 package pool
 
 import (
-	"cmp"
-	"fmt"
-	"slices"
 	"time"
 
-	"github.com/drip/drip/internal/invalid"
-	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/ticker"
-)
-
-const (
-	defaultCapacity = 1024
-	maxWorkers      = 1_000_000
 )
 
 // Config describes a pool of jobs of type T. Only Workers is required.
@@ -22,7 +12,7 @@ const (
 // the pool's lock. A panic in one becomes a [PanicError] for the job concerned.
 type Config[T any] struct {
 	// Workers is the most handlers that run at once, from 1 to 1,000,000.
-	// Goroutines start on demand.
+	// Goroutines start on demand, and all but one end when they have been idle.
 	Workers int
 
 	// Capacity is the most jobs that may wait, delayed ones included, up to
@@ -37,9 +27,13 @@ type Config[T any] struct {
 	Timeout time.Duration
 
 	// OnDone receives the final result of each job, except those given to Do. It
-	// runs on the job's worker, so it should not wait for the pool: use TrySubmit
-	// from it, not Submit. By default failures are logged to slog.Default().
+	// runs on the job's worker, so it should not wait for the pool: from it, use
+	// TrySubmit or TrySubmitAt. By default failures are logged to slog.Default().
 	OnDone func(job T, err error)
+
+	// OnAttempt is called on the worker after each attempt, before the job is
+	// retried or reported. It is the place for metrics.
+	OnAttempt func(job T, a Attempt)
 
 	// MaxAttempts is how often a job is tried, the first time included. A retry
 	// waits without a worker and then pays every limit again. A panic, or an error
@@ -58,9 +52,46 @@ type Config[T any] struct {
 	// Keys gives each tenant or host limits of its own, within the pool's.
 	Keys Keys[T]
 
-	// Quotas are further limits. With a worker free, the job that is next pays them
-	// in order, and then takes the pool's own permit. One job pays at a time.
+	// Quotas are further limits. An attempt pays its key's own first, then the shared
+	// ones in order once a worker is free, and takes the pool's own permit last.
 	Quotas []Quota[T]
+
+	// Coalesce merges jobs that ask for the same work. By default none are merged.
+	Coalesce Coalesce[T]
+
+	// MaxAge ends a job with [ErrExpired] if it is waiting this long after it first
+	// fell due, for its first attempt or for a retry. It never interrupts an
+	// attempt. The default is no limit.
+	MaxAge time.Duration
+
+	// Shed makes a full pool drop a waiting job, with [ErrShed], where it would make
+	// a submitter wait. It drops one of the lowest priority: the oldest, in the key
+	// that has most. A newcomer that ranks below them all gets [ErrFull].
+	//
+	// One goroutine gives shed and expired jobs to OnDone. If that falls Capacity
+	// jobs behind, newcomers get ErrFull until it catches up.
+	Shed bool
+
+	// Breaker stops trying during an outage, so that jobs keep their attempts.
+	Breaker Breaker
+
+	// AdaptRate finds the rate that the far side allows, for each key or for a pool
+	// without keys. It slows down when handlers return [Throttled], and speeds up
+	// while they succeed. It needs a ceiling, from Limit or Keys.Limit.
+	AdaptRate bool
+
+	// AdaptWorkers finds how many attempts the far side should be given at once, for
+	// each key or for a pool without keys, from how long attempts take and how many
+	// time out. Keys.Workers, or else Workers, is the ceiling.
+	AdaptWorkers bool
+}
+
+// An Attempt is what OnAttempt is told of one try at a job.
+type Attempt struct {
+	N      int           // as from AttemptNumber
+	Waited time.Duration // from when the job fell due, or its backoff ended, to the start
+	Took   time.Duration // in the handler
+	Err    error
 }
 
 // Keys divides jobs among keys, such as tenants or hosts. Keys of equal priority
@@ -70,9 +101,10 @@ type Keys[T any] struct {
 	// Of returns a job's key. The other fields need it.
 	Of func(job T) string
 
-	// Limit returns a key's rate. It is asked whenever a job arrives, so a changed
-	// plan takes hold. The zero Limit refuses the job; for no limit, return
-	// LeakyBucket(ticker.Unlimited()). By default keys have no rate of their own.
+	// Limit returns a key's rate. It is asked whenever a job arrives, and by
+	// [Pool.RefreshKey], so a changed plan takes hold. The zero Limit refuses the job;
+	// for no limit, return LeakyBucket(ticker.Unlimited()). By default keys have no
+	// rate of their own.
 	Limit func(key string) Limit
 
 	// Workers is the most handlers that one key runs at once. The default is all.
@@ -81,56 +113,84 @@ type Keys[T any] struct {
 	// Capacity is the most jobs that one key has waiting. The default is the
 	// pool's whole Capacity, which lets a flood crowd other keys out of the queue.
 	Capacity int
+
+	// Ordered runs each key's jobs one attempt at a time, in the order in which they
+	// fell due. A retry keeps its place, and the next job starts only when OnDone has
+	// returned for the one before. Priority then ranks keys by their first jobs.
+	Ordered bool
 }
 
 // A Quota charges each attempt to a limiter, which may be shared with other pools.
-// A limiter has no refund, so its limit holds at the time of payment. An error from
-// it fails the attempt; [ticker.ErrTooLarge] and [ticker.ErrInvalid] end the job.
+// Jobs wait for a quota without holding a worker, and keys that compete for it get
+// equal shares by cost.
+//
+// While the limiter returns [ticker.ErrUnavailable], jobs wait and spend no attempt.
+// Any other error fails the attempt; [ticker.ErrTooLarge] and [ticker.ErrInvalid] end the job.
 type Quota[T any] struct {
+	// Limiter is the quota that all jobs share. Set either this or For.
 	Limiter ticker.Limiter
 
-	// Cost returns the permits that an attempt takes. The default is 1.
+	// For returns a key's own quota, or nil if it has none. The For method of a
+	// [ticker.Keyed] fits. It needs Keys.Of.
+	For func(key string) ticker.Limiter
+
+	// Cost returns the permits that an attempt takes, or an estimate of them. It may
+	// be asked more than once. A job that costs 0 does not wait for this quota.
+	// The default is 1 for each attempt, or for each batch.
 	Cost func(job T) int
+
+	// Used returns what an attempt really cost, and the charge is put right. The
+	// handler leaves that figure in the job, which is therefore a pointer. A negative
+	// answer keeps the estimate. What was paid for a job that never starts is given
+	// back. Used needs Cost, and a limiter that is a [ticker.Charger].
+	Used func(job T, err error) int
 }
 
-// checked returns c with its defaults filled in, or the first thing wrong with it.
-func (c Config[T]) checked() (Config[T], error) {
-	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
-	c.MaxAttempts = cmp.Or(c.MaxAttempts, 1)
-	c.Quotas = slices.Clone(c.Quotas)
-	err := cmp.Or(
-		invalid.Range("Workers", c.Workers, 1, maxWorkers),
-		invalid.Range("Capacity", c.Capacity, 1, pace.MaxCapacity),
-		invalid.Negative("Timeout", c.Timeout),
-		invalid.Positive("MaxAttempts", c.MaxAttempts),
-		c.Keys.check(c.Capacity),
-	)
-	if c.Limit != (Limit{}) {
-		err = cmp.Or(err, c.Limit.check("Limit"))
-	}
-	if c.Backoff != nil && c.MaxAttempts == 1 {
-		err = cmp.Or(err, invalid.Value("MaxAttempts", "1", "2 or more, since Backoff is set"))
-	}
-	for i, q := range c.Quotas {
-		if q.Limiter == nil {
-			err = cmp.Or(err, invalid.Value(fmt.Sprintf("Quotas[%d].Limiter", i), "nil", "a limiter"))
-		}
-	}
-	return c, err
+// Coalesce merges a new job into a waiting or delayed one of its key that has the
+// same ID. The merged job keeps the earlier place and due time and the higher
+// priority. It ends once: with one call of OnDone, and one result for every Do.
+//
+// An ID never runs twice at once. A job that arrives during the run waits, and runs
+// after it. If the run is to be retried, the two merge and keep the backoff.
+// Whenever a job merges, its attempts start again.
+type Coalesce[T any] struct {
+	// ID names the work that a job asks for. A job whose ID is "" never merges.
+	ID func(job T) string
+
+	// Merge returns the job that stands for both. The waiting job cannot start
+	// meanwhile. If Merge panics, the newcomer is refused. By default next wins.
+	Merge func(waiting, next T) T
 }
 
-func (k Keys[T]) check(capacity int) error {
-	needsOf := func(field string, set bool) error {
-		if set && k.Of == nil {
-			return invalid.Value("Keys.Of", "nil", "a function, since "+field+" is set")
-		}
-		return nil
-	}
-	return cmp.Or(
-		needsOf("Keys.Limit", k.Limit != nil),
-		needsOf("Keys.Workers", k.Workers != 0),
-		needsOf("Keys.Capacity", k.Capacity != 0),
-		invalid.Range("Keys.Workers", k.Workers, 0, maxWorkers),
-		invalid.Range("Keys.Capacity (within Capacity)", k.Capacity, 0, int64(capacity)),
-	)
+// A Breaker stops a key, or a pool without keys, whose attempts keep failing. Jobs
+// are not refused: they wait. After each Cooldown one is tried, and when such a probe
+// succeeds the rest go on. The probe is the job that has run least, the newest first;
+// on an ordered key it is the first job. At most half the workers run probes.
+//
+// [Permanent] and [Throttled] errors, a limiter's error and a caller's cancel say
+// nothing about an outage, and are not counted.
+type Breaker struct {
+	// Failures is how many attempts in a row must fail. The default is no breaker.
+	Failures int
+
+	// Cooldown is the wait before each probe. The default is 5 s.
+	Cooldown time.Duration
+}
+
+// BatchConfig says how [NewBatched] groups jobs. A batch is cut when its permit
+// comes, so batches grow when the rate is what holds jobs back.
+type BatchConfig[T any] struct {
+	// MaxSize is the most jobs in a batch. It is required.
+	MaxSize int
+
+	// MaxWait is how long the oldest job waits for company. The wait ends early when
+	// the batch, the key or the pool is full, and on Shutdown. The default is none.
+	MaxWait time.Duration
+
+	// MaxBytes is the most bytes in a batch, and needs BytesOf. A job that is larger
+	// than this goes alone. The default is no limit.
+	MaxBytes int
+
+	// BytesOf returns a job's size. It is asked when the job is submitted or merged.
+	BytesOf func(job T) int
 }

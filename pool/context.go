@@ -1,46 +1,133 @@
 package pool
 
-import "context"
+import (
+	"context"
+	"sync/atomic"
 
-// ownerKey finds, in a handler's context, the done channel of the pool that made it.
-type ownerKey struct{}
+	"github.com/drip/drip/internal/deadlock"
+)
 
-// inside reports whether ctx is, or descends from, the context of one of p's handlers.
-func (p *Pool[T]) inside(ctx context.Context) bool {
-	owner, _ := ctx.Value(ownerKey{}).(chan struct{})
-	return owner == p.done
+// nearAncestors is how far back, in a chain of jobs that each submit the next, a
+// context's values are kept. The first submitter's are always kept.
+const nearAncestors = 32
+
+// AttemptNumber returns which attempt at its job a handler is making, from 1. For a
+// batch it is the highest among its jobs. For any other context it is 0.
+func AttemptNumber(ctx context.Context) int {
+	if c := enclosing(ctx); c != nil {
+		return c.number
+	}
+	return 0
 }
 
-// A jobContext ends with its own Context, and also carries a submitter's values.
-type jobContext struct {
+// An origin is the pool, and the worker, that a context came from.
+type origin struct {
+	pool   <-chan struct{}         // the pool's done channel
+	holder func() *deadlock.Holder // the attempt that the worker is running, or nil
+}
+
+// An attemptContext ends with its own Context, and also carries a submitter's values.
+type attemptContext struct {
 	context.Context
-	values context.Context
+	values context.Context // may be nil
+	origin *origin
+	number int
+	called bool // Context descends from that of a Do, and so has its values
+
+	first   context.Context // the values of the first job in the chain that led here
+	link    *link           // the nearest in that chain, or nil
+	linkAge int             // how many attempts lie between
 }
+
+type attemptKey struct{}
 
 // Value asks the embedded Context first, as that is also how context.Cause finds it.
-func (c *jobContext) Value(key any) any {
-	if v := c.Context.Value(key); v != nil {
-		return v
+func (c *attemptContext) Value(key any) any {
+	if key == (attemptKey{}) {
+		return c
 	}
-	return c.values.Value(key)
+	v := c.Context.Value(key)
+	if v == nil && c.values != nil {
+		return c.values.Value(key)
+	}
+	return v
 }
 
-// valuesOf returns the context to keep for ctx's values, or nil. It sheds the
-// pool's own layer, or each job that a handler submits would retain all its ancestors'.
-func (p *Pool[T]) valuesOf(ctx context.Context) context.Context {
-	if c, ok := ctx.(*jobContext); ok && p.inside(c) {
+// enclosing returns the attempt that ctx descends from, or nil.
+func enclosing(ctx context.Context) *attemptContext {
+	c, _ := ctx.Value(attemptKey{}).(*attemptContext)
+	return c
+}
+
+// A link is a place where a chain of contexts can be cut. The contexts that a
+// handler derives are opaque, so without links each job would keep all its ancestors.
+type link struct {
+	context.Context // never ends; only Value is used
+
+	values atomic.Pointer[context.Context]
+	unused atomic.Bool // the attempt that it was made for has ended
+}
+
+func (l *link) Value(key any) any { return (*l.values.Load()).Value(key) }
+
+// descend records that c's job was submitted with the given context. Every so often
+// it puts a link in the chain, and cuts the chain at the link before.
+func (c *attemptContext) descend(submitter context.Context) {
+	parent := enclosing(submitter)
+	if parent == nil || parent.first == nil {
+		c.first = submitter
+		return
+	}
+	c.first, c.link, c.linkAge = parent.first, parent.link, parent.linkAge+1
+	if c.linkAge < nearAncestors || c.values == nil {
+		return
+	}
+	first, values := c.first, c.values
+	if c.link != nil && c.link.unused.Load() {
+		c.link.values.Store(&first)
+	}
+	c.link, c.linkAge = &link{Context: context.Background()}, 0
+	c.link.values.Store(&values)
+	c.values = c.link
+}
+
+// end records that c's attempt is over.
+func (c *attemptContext) end() {
+	if l, ok := c.values.(*link); ok {
+		l.unused.Store(true)
+	}
+}
+
+// valuesOf returns the context to keep for ctx's values, or nil. It sheds the pool's
+// own layer, so a handler that passes its context on as it is makes no chain at all.
+func valuesOf(ctx context.Context, pool <-chan struct{}) context.Context {
+	if c, ok := ctx.(*attemptContext); ok && c.origin.pool == pool && !c.called {
+		if l, ok := c.values.(*link); ok {
+			return *l.values.Load()
+		}
 		return c.values
 	}
-	if ctx == context.Background() || ctx == p.ctx {
+	if ctx == context.Background() {
 		return nil
 	}
 	return ctx
 }
 
-// withValues returns ctx with the values of j's submitter.
-func (j *job[T]) withValues(ctx context.Context) context.Context {
-	if j.values == nil {
-		return ctx
+// whileAnyLasts calls cancel once every one of the contexts has ended, unless stop comes first.
+func whileAnyLasts(contexts []context.Context, cancel context.CancelCauseFunc) (stop func()) {
+	var lasting atomic.Int64
+	lasting.Store(int64(len(contexts)))
+	stops := make([]func() bool, len(contexts))
+	for i, ctx := range contexts {
+		stops[i] = context.AfterFunc(ctx, func() {
+			if lasting.Add(-1) == 0 {
+				cancel(context.Cause(ctx))
+			}
+		})
 	}
-	return &jobContext{ctx, j.values}
+	return func() {
+		for _, stop := range stops {
+			stop()
+		}
+	}
 }

@@ -1,106 +1,143 @@
 package pool
 
 import (
-	"time"
+	"errors"
 
 	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
 )
 
-// A crew counts the workers.
-type crew struct {
-	size    int  // the most that may be busy
-	alive   int  // goroutines; above size for a while after SetWorkers
-	idle    int  // parked on turns, less any that has been sent one
-	busy    int  // running a job or reporting it
-	running int  // running a job
-	called  bool // a worker has been sent a turn, or started, and has not yet looked for a job
-}
+// A chore is something for a worker that has no attempt to do.
+type chore uint8
 
-// unlock acts on whatever has changed under the lock, and lets go of it.
-func (p *Pool[T]) unlock() {
-	if p.phase != finished {
-		p.dispatch()
+const (
+	noChore  chore = iota
+	toReport       // give jobs that ended while they waited to OnDone
+	toRefund       // give unused credit back to its limiter
+	toPay          // wait for a quota
+	toFail         // end an attempt that could not be paid for
+	toStart        // take the pool's permit, and start an attempt
+	toPrice        // ask what jobs cost
+)
+
+// nextChore returns the most pressing chore that nobody is doing.
+func (p *Pool[T]) nextChore() chore {
+	switch free := p.crew.hasRoom(); {
+	case len(p.unreported) > 0 && p.reporting == 0:
+		return toReport
+	case p.jobs.HasRefunds():
+		return toRefund
+	case p.paused:
+		return noChore
+	case p.jobs.Owes(free):
+		return toPay
+	case free && p.jobs.HasFailed():
+		return toFail
+	case free && !p.permitWait.waiting && !p.jobs.Undecided() && p.jobs.Next() != nil:
+		return toStart
+	case p.jobs.Unpriced():
+		return toPrice
 	}
-	p.mu.Unlock()
+	return noChore
 }
 
-// dispatch is the one place where a change of state wakes anybody.
-//
-// It calls one worker at a time, who calls the next on taking a job. So short
-// jobs are run by the few workers that are awake, and cost no wake-up each.
+// dispatch acts on whatever has changed: it answers those who wait, recalls waits
+// that are no longer wanted, calls a worker if there is a chore, and sets the alarm.
 func (p *Pool[T]) dispatch() {
+	if p.phase == finished {
+		return
+	}
 	p.admitBlocked()
-	switch c := &p.crew; {
-	case p.leader.waiting:
-		p.checkLeader()
-	case !c.called && (p.mayStart() || c.alive > c.size && c.idle > 0):
-		p.callWorker()
+	if len(p.cfg.Quotas) > 0 {
+		p.recallPayments()
 	}
-	if at := p.waiting.nextEvent(); at != p.alarm.at {
-		p.setAlarm(at)
+	if p.permitWait.waiting && !p.mayStart() {
+		p.permitWait.recall()
 	}
-	if b := p.bottleneck(); b != p.stats.bottleneck {
-		p.stats.turnTo(b, p.waiting.now())
+	if !p.crew.called && p.nextChore() != noChore {
+		p.crew.call()
+	}
+	p.alarm.need(min(p.jobs.NextEvent(), p.crew.trimAt))
+	if b := p.bottleneck(); b != p.tally.bottleneck {
+		p.tally.turnTo(b, p.clock.Now())
 	}
 	if p.isIdle() {
 		p.becameIdle()
 	}
 }
 
-// mayStart reports whether some job lacks nothing but its quotas and the pool's permit.
-func (p *Pool[T]) mayStart() bool {
-	return !p.waiting.ready.Empty() && !p.paused && p.crew.busy < p.crew.size
+// errRecalled is the cause with which a payment's context ends when the pool no longer wants it.
+var errRecalled = errors.New("drip: the quota is no longer needed")
+
+func (p *Pool[T]) recallPayments() {
+	for _, payment := range p.jobs.TakeRecalled() {
+		if cancel := p.payments[payment]; cancel != nil {
+			cancel(errRecalled)
+		}
+	}
 }
 
-func (p *Pool[T]) callWorker() {
-	p.crew.called = true
-	if p.crew.idle > 0 {
-		p.crew.idle--
-		p.turns <- struct{}{} // has room: only one call is out at a time
-		return
+func (p *Pool[T]) bottleneck() bottleneck {
+	switch s := p.jobs; {
+	case p.paused || !s.AnyDue():
+		return byNothing
+	case !p.crew.hasRoom():
+		return byWorkers
+	case p.permitWait.waiting || len(p.payments) > 0:
+		return byRate
+	case s.AnyInLine(): // a worker is on its way
+		return byNothing
+	case s.AnyPaced():
+		return byRate
+	case s.AnyCrowded():
+		return byWorkers
 	}
-	p.crew.alive++
-	p.goroutines.Add(1)
-	go (&worker[T]{p: p, called: true}).work()
+	return byNothing
 }
 
 func (p *Pool[T]) becameIdle() {
-	p.spare.trim()
 	if p.idle != nil {
 		close(p.idle)
 		p.idle = nil
 	}
-	if p.phase != open {
-		p.finish()
+	if p.phase != open && p.errands == 0 && !p.jobs.HasRefunds() {
+		p.windUp()
 	}
 }
 
-// An alarm is the one timer that serves every delay, hold and key.
-type alarm struct {
-	timer *time.Timer
-	at    time.Duration // pace.Never if it is not set
+// windUp ends the goroutines of a pool that is closed and has no jobs. Nothing
+// changes permits after this, so the last of them may read it without the lock.
+func (p *Pool[T]) windUp() {
+	p.phase = finished
+	p.jobs = sched.New[request[T]](p.cfg.forSchedule()) // without the keys that are still refilling
+	p.alarm.set(pace.Never)
+	p.crew.dismiss(len(p.crew.idle))
+	go func() {
+		p.goroutines.Wait()
+		p.permits.stop()
+		p.cancel(ErrClosed)
+		close(p.done)
+	}()
 }
 
-// setAlarm moves the alarm. While it is set or ringing it counts as one of p.goroutines.
-func (p *Pool[T]) setAlarm(at time.Duration) {
-	if p.alarm.timer != nil && p.alarm.timer.Stop() {
-		p.goroutines.Done()
-	}
-	if p.alarm.at = at; at == pace.Never {
-		return
-	}
-	p.goroutines.Add(1)
-	if wait := at - p.waiting.now(); p.alarm.timer == nil {
-		p.alarm.timer = time.AfterFunc(wait, p.ring)
-	} else {
-		p.alarm.timer.Reset(wait)
-	}
-}
-
+// ring is what the alarm calls.
 func (p *Pool[T]) ring() {
-	defer p.goroutines.Done()
 	p.mu.Lock()
-	defer p.unlock()
-	p.setAlarm(pace.Never)
-	p.waiting.advance()
+	defer p.mu.Unlock()
+	p.alarm.set(pace.Never)
+	p.crew.trim(p.tick())
+	p.dispatch()
+}
+
+// errand calls away without the lock, and then back with it, even if away ends the goroutine.
+func (p *Pool[T]) errand(away, back func()) {
+	p.errands++
+	p.dispatch()
+	p.mu.Unlock()
+	defer func() {
+		p.lock()
+		p.errands--
+		back()
+	}()
+	away()
 }

@@ -1,10 +1,10 @@
 package pool
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/drip/drip/queue"
 )
@@ -22,6 +22,15 @@ var (
 
 	// ErrRemoved is what Do returns when Remove takes its job away.
 	ErrRemoved = errors.New("drip: job removed")
+
+	// ErrExpired matches the result of a job that reached Config.MaxAge. If the job
+	// had failed before, the result matches that error too.
+	ErrExpired = errors.New("drip: job expired")
+
+	// ErrShed is the result of a job that Config.Shed dropped to make room.
+	ErrShed = errors.New("drip: job shed")
+
+	errDeadlock = fmt.Errorf("%w: every worker that could take the job is waiting for this one", ErrFull)
 )
 
 // A PanicError is a panic, or a call of runtime.Goexit, in a function that was
@@ -49,42 +58,23 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// Permanent marks err as not worth a retry. It returns nil for nil.
-// Other code can find the mark with errors.As and an interface{ Permanent() bool }.
-func Permanent(err error) error {
-	if err == nil {
-		return nil
+// A tooLateError is the result of a Do whose job could not start before its deadline.
+type tooLateError struct{ error }
+
+// newTooLateError takes the error of the job's last attempt, if it had one.
+func newTooLateError(last error) error {
+	return tooLateError{after(fmt.Errorf("drip: the job cannot start in time: %w", context.DeadlineExceeded), last)}
+}
+
+func (e tooLateError) Unwrap() error { return e.error }
+
+// Timeout is what url.Error and os.IsTimeout ask, and they do not unwrap.
+func (tooLateError) Timeout() bool { return true }
+
+// after returns err, with the error of the attempt that came before it if there was one.
+func after(err, last error) error {
+	if last == nil {
+		return err
 	}
-	return &permanentError{err}
+	return fmt.Errorf("%w, after: %w", err, last)
 }
-
-type permanentError struct{ error }
-
-func (e *permanentError) Unwrap() error { return e.error }
-
-// Permanent reports true.
-func (e *permanentError) Permanent() bool { return true }
-
-// Throttled says that the far side asked for a pause of d. It counts as a failed
-// attempt, and holds the job's key for d, or the whole pool if it has no keys.
-// It never returns nil, even for a nil err.
-func Throttled(err error, d time.Duration) error {
-	return &ThrottledError{Err: err, Wait: max(d, 0)}
-}
-
-// A ThrottledError is what [Throttled] returns. Match it as a *ThrottledError.
-type ThrottledError struct {
-	Err  error // may be nil
-	Wait time.Duration
-}
-
-// Error gives the wait and the cause.
-func (e *ThrottledError) Error() string {
-	if e.Err == nil {
-		return fmt.Sprintf("throttled for %v", e.Wait)
-	}
-	return fmt.Sprintf("throttled for %v: %v", e.Wait, e.Err)
-}
-
-// Unwrap returns Err.
-func (e *ThrottledError) Unwrap() error { return e.Err }

@@ -2,100 +2,100 @@ package pool
 
 import (
 	"context"
+	"errors"
+	"time"
 
-	"github.com/drip/drip/internal/order"
-	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/deadlock"
+	"github.com/drip/drip/internal/sched"
 )
 
-// A job is a submitted value and what the pool knows of it. The pool's lock
-// guards it, except that a running job's worker may read it freely.
-type job[T any] struct {
-	place order.Node[*job[T]] // in its lane, or among the delayed
-	request[T]
-	lane     *lane[T]
-	seq      uint64 // order of admission, from 1; zero while the job is spare
-	attempts int
-	paid     int32 // how many quotas have been paid for the next attempt
-	state    jobState
-}
+// A job is a request with a place in the schedule. The types inside it spell the name
+// out, since the compiler cannot import a generic alias that refers to itself.
+type job[T any] = sched.Job[request[T]]
 
-type jobState uint8
-
-const (
-	unscheduled jobState = iota
-	inLane
-	delayed
-)
-
-// A request is what a submitter brings.
+// A request is a submitted value, and who wants to hear of it. The pool's lock
+// guards it. While it runs, only its callers change, and the rest is its worker's.
 type request[T any] struct {
-	value    T
-	values   context.Context // the submitter's, for its values; nil if it has none
-	caller   *caller[T]      // nil unless the job came through Do
-	priority int
+	value  T
+	values context.Context // the submitter's, for its values; nil if it has none
+
+	submitted bool       // it came through Submit, so its result goes to OnDone
+	callers   *caller[T] // a list; only coalescing makes it longer than one
+	box       receiver   // where a handler that returns a value leaves it
+	waiter    *waiter    // while its submitter waits for room
+
+	err     error // of its last attempt, and in the end its result
+	retry   bool  // that attempt is to be followed by another, after backoff
+	backoff time.Duration
+	requeue *requeueError // the reason, if that attempt is not to count
 }
 
-// A caller is a Do that waits for its job.
+// A waiter is a submitter who waits to be admitted.
+type waiter struct {
+	answer chan error // has room for the one answer
+	wait   *deadlock.Wait
+}
+
+// A caller waits for one job's result: it is a Do, a Call, or an item of a stream.
 type caller[T any] struct {
-	gone   <-chan struct{} // the Done channel of its context
-	result chan error      // has room for the one result
-	job    jobRef[T]
+	ctx  context.Context // nil if it never gives up
+	to   receiver
+	wait *deadlock.Wait
+
+	job        *sched.Job[request[T]] // nil once it has been answered, or has left
+	prev, next *caller[T]
 }
 
-// abandoned reports whether j belongs to a Do that has given up.
-func (j *job[T]) abandoned() bool { return j.caller != nil && pace.Signalled(j.caller.gone) }
-
-// A jobRef remembers a job across an unlock, after which its memory may be another job's.
-type jobRef[T any] struct {
-	job *job[T]
-	seq uint64
+// A receiver takes a result under the pool's lock, and so never waits. box is the
+// receiver in which the job's handler left its value, or nil.
+type receiver interface {
+	receive(box receiver, err error)
 }
 
-func (j *job[T]) ref() jobRef[T] { return jobRef[T]{j, j.seq} }
-
-// waiting returns the job if it is in the schedule, and otherwise nil.
-func (r jobRef[T]) waiting() *job[T] {
-	if r.job == nil || r.job.seq != r.seq || r.job.state == unscheduled {
-		return nil
+func (c *caller[T]) join(j *sched.Job[request[T]]) {
+	if c.job, c.next = j, j.Value.callers; c.next != nil {
+		c.next.prev = c
 	}
-	return r.job
+	j.Value.callers = c
 }
 
-const (
-	jobBatch  = 64   // the most jobs allocated together
-	idleSpare = 2048 // the most spare jobs that an idle pool keeps
-)
-
-// A jobStore reuses the memory of jobs, so that a Submit allocates nothing.
-type jobStore[T any] struct {
-	free []*job[T]
-	made int
+func (c *caller[T]) leave() {
+	if c.prev == nil {
+		c.job.Value.callers = c.next
+	} else {
+		c.prev.next = c.next
+	}
+	if c.next != nil {
+		c.next.prev = c.prev
+	}
+	c.job, c.prev, c.next = nil, nil, nil
 }
 
-func (s *jobStore[T]) get() *job[T] {
-	if len(s.free) == 0 {
-		batch := make([]job[T], min(s.made+1, jobBatch))
-		s.made += len(batch)
-		for i := len(batch) - 1; i >= 0; i-- {
-			s.free = append(s.free, &batch[i])
+// abandoned reports whether everyone who wanted r has given up.
+func (r *request[T]) abandoned() bool {
+	if r.submitted {
+		return false
+	}
+	for c := r.callers; c != nil; c = c.next {
+		if c.ctx == nil || c.ctx.Err() == nil {
+			return false
 		}
 	}
-	last := len(s.free) - 1
-	j := s.free[last]
-	s.free = s.free[:last]
-	j.place.Value = j
-	return j
+	return true
 }
 
-// put wipes j, so that a finished job is not retained, and keeps its memory.
-func (s *jobStore[T]) put(j *job[T]) {
-	*j = job[T]{}
-	s.free = append(s.free, j)
-}
-
-// trim lets go of what a large backlog left behind. No job may be in use.
-func (s *jobStore[T]) trim() {
-	if s.made > idleSpare {
-		*s = jobStore[T]{}
+// adopt makes j answer to everyone who wanted other.
+func adopt[T any](j, other *job[T]) {
+	r, o := &j.Value, &other.Value
+	r.submitted = r.submitted || o.submitted
+	if r.box == nil {
+		r.box = o.box
+	}
+	for c := o.callers; c != nil; c = o.callers {
+		c.leave()
+		c.join(j)
 	}
 }
+
+// fail ends r for good, because a user's function failed after its attempt.
+func (r *request[T]) fail(err error) { r.err, r.retry = errors.Join(err, r.err), false }

@@ -1,6 +1,8 @@
 package pool
 
 import (
+	"context"
+
 	"github.com/drip/drip/internal/invalid"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/queue"
@@ -11,13 +13,12 @@ import (
 // already inside while a worker puts the last one back.
 const leakyTurns = 2
 
-// permits is the pool's own bucket: one receive from c starts one attempt.
+// permits is the pool's own bucket. Each permit starts one attempt.
 //
 // A leaky bucket carries turns and not the jobs themselves. The job is chosen
 // when its turn comes out, so jobs can be reordered or withdrawn until then.
 type permits struct {
 	limit  Limit
-	c      <-chan struct{} // nil without a limit
 	leaky  *queue.LeakyBucket[struct{}]
 	tokens *ticker.TokenBucket
 }
@@ -28,39 +29,45 @@ func newPermits(l Limit) (p permits, err error) {
 	case leakyBucket:
 		// The spare slot is for a turn that has left but is not yet counted out.
 		if p.leaky, err = queue.NewLeakyBucket[struct{}](l.rate, leakyTurns+1); err == nil {
-			p.c = p.leaky.C()
 			for range leakyTurns {
-				p.taken()
+				p.putTurn()
 			}
 		}
 	case tokenBucket:
-		if p.tokens, err = ticker.NewTokenBucket(l.rate, l.burst); err == nil {
-			p.c = p.tokens.C()
-		}
+		p.tokens, err = ticker.NewTokenBucket(l.rate, l.burst)
 	}
 	return p, err
 }
 
 // try takes a permit if one is on offer.
 func (p *permits) try() bool {
-	if p.c == nil {
-		return true
+	switch p.limit.kind {
+	case leakyBucket:
+		return pace.Signalled(p.leaky.C()) && p.putTurn()
+	case tokenBucket:
+		return p.tokens.Allow()
 	}
-	if !pace.Signalled(p.c) {
-		return false
-	}
-	p.taken()
 	return true
 }
 
-// taken must follow each receive from c.
-func (p *permits) taken() {
-	if p.leaky != nil {
-		_ = p.leaky.TryPush(struct{}{}) // there is room, and after stop no turn is needed
+// wait takes the next permit, unless ctx ends first or set replaces the bucket.
+// It works on a copy, and so needs no lock.
+func (p permits) wait(ctx context.Context) bool {
+	if p.limit.kind == tokenBucket {
+		return p.tokens.Wait(ctx) == nil
+	}
+	select {
+	case <-p.leaky.C():
+		return p.putTurn()
+	case <-ctx.Done():
+		return false
 	}
 }
 
-// set changes the limit. It may replace c.
+// putTurn sends a turn round again. There is always room for it.
+func (p *permits) putTurn() bool { return p.leaky.TryPush(struct{}{}) == nil }
+
+// set changes the limit.
 func (p *permits) set(l Limit) error {
 	var err error
 	switch {
@@ -85,7 +92,7 @@ func (p *permits) setTokens(l Limit) error {
 		if err != nil {
 			return err
 		}
-		p.tokens, p.c = resized, resized.C()
+		p.tokens = resized
 	}
 	return p.tokens.SetRate(l.rate)
 }

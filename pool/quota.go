@@ -4,59 +4,200 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"time"
 
+	"github.com/drip/drip/internal/credit"
 	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
 	"github.com/drip/drip/ticker"
 )
 
-// A payment is a leader's wait for one quota.
-type payment struct {
-	ctx   context.Context
-	quota int // index in Config.Quotas
+// mostOutageBackoff keeps the wait for an unavailable limiter at 1.6 s or less.
+const mostOutageBackoff = 5
+
+// price asks what the next attempts of some lanes will cost.
+func (p *Pool[T]) price() {
+	type quote struct {
+		bill   *sched.Bill[request[T]]
+		values []T // copied, since a waiting job can leave at any time
+	}
+	bills := p.jobs.Quote()
+	quotes := make([]quote, len(bills))
+	for i, b := range bills {
+		quotes[i].bill = b
+		for _, j := range b.Jobs() {
+			quotes[i].values = append(quotes[i].values, j.Value.value)
+		}
+	}
+	p.errand(func() {
+		each(quotes, func(q quote) {
+			b := q.bill
+			guard(func() { b.Err = p.addCosts(b, q.values) }, func(crash *PanicError) { b.Err = crash })
+		})
+	}, func() { p.jobs.Priced(bills) })
 }
 
-// beginPayment makes w the leader, to pay the next quota that j owes.
-func (w *worker[T]) beginPayment(j *job[T]) {
-	parent := j.values // a Do's context, whose deadline the limiter should see
-	if j.caller == nil {
-		parent = j.withValues(w.p.ctx)
+func (p *Pool[T]) addCosts(b *sched.Bill[request[T]], values []T) error {
+	for _, value := range values {
+		costs := make([]int, len(p.cfg.Quotas))
+		for i, q := range p.cfg.Quotas {
+			if q.Cost != nil {
+				costs[i] = q.Cost(value)
+			}
+			if err := invalid.Negative("Cost", costs[i]); err != nil {
+				return quotaError(i, err)
+			}
+		}
+		b.Costs = append(b.Costs, costs)
 	}
-	ctx, cancel := context.WithCancel(parent)
-	w.p.leader = leader[T]{waiting: true, job: j.ref(), cancel: cancel}
-	w.step, w.value, w.payment = paying, j.value, payment{ctx, int(j.paid)}
+	return nil
 }
 
-func (w *worker[T]) pay() error {
-	quota, cost := w.p.cfg.Quotas[w.payment.quota], 1
-	if quota.Cost != nil {
-		cost = quota.Cost(w.value)
-	}
-	err := invalid.Negative("Cost", cost)
-	if cost > 0 {
-		err = quota.Limiter.WaitN(w.payment.ctx, cost)
-	}
-	if err == nil {
-		return nil
-	}
+func quotaError(quota int, err error) error {
 	if errors.Is(err, ticker.ErrTooLarge) || errors.Is(err, ticker.ErrInvalid) {
 		err = Permanent(err)
 	}
-	return fmt.Errorf("quota %d: %w", w.payment.quota, err)
+	return fmt.Errorf("quota %d: %w", quota, err)
 }
 
-// endPayment records how the wait ended. A failure counts as an attempt, but
-// spends none of the pool's or the key's permits.
-func (w *worker[T]) endPayment() {
-	was, err := w.p.leader, w.err
-	was.cancel()
-	w.p.leader = leader[T]{}
-	w.reset()
-	switch j := was.job.waiting(); {
-	case j == nil || j.abandoned():
-	case err == nil:
-		j.paid++
-	case !was.recalled:
-		w.begin(j)
-		w.step, w.err = judging, err
+// pay waits for the payment that is owed.
+func (p *Pool[T]) pay() {
+	payment, jobs := p.jobs.BeginPayment()
+	deadline, values := soleDeadline(jobs), jobs[0].Value.values
+	ctx, cancel := context.WithCancelCause(p.ctx)
+	p.payments[payment] = cancel
+
+	var settle func(int)
+	var err error
+	p.errand(func() {
+		guard(func() {
+			ctx := ctx
+			if !deadline.IsZero() {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithDeadline(ctx, deadline)
+				defer cancel()
+			}
+			ctx = &attemptContext{Context: ctx, values: values, origin: &origin{pool: p.done}}
+			if settle, err = p.chargePatiently(ctx, payment); err != nil {
+				err = quotaError(payment.Quota, err)
+			}
+		}, func(crash *PanicError) { err = crash })
+	}, func() {
+		switch {
+		case err == nil:
+			p.jobs.Paid(payment, settle)
+		case context.Cause(ctx) == errRecalled: //nolint:errorlint // the cause is this very value
+			p.jobs.Abandoned(payment)
+		default:
+			p.jobs.Declined(payment, err, errors.Is(err, ticker.ErrTooLarge))
+		}
+		cancel(nil)
+		delete(p.payments, payment)
+	})
+}
+
+// soleDeadline returns the deadline of the one Do that jobs are for, so that a
+// limiter can refuse at once a wait that would pass it. Otherwise it returns zero.
+func soleDeadline[T any](jobs []*job[T]) (deadline time.Time) {
+	if r := &jobs[0].Value; len(jobs) == 1 && !r.submitted && jobs[0].ID() == "" && r.callers != nil && r.callers.ctx != nil {
+		deadline, _ = r.callers.ctx.Deadline()
+	}
+	return deadline
+}
+
+// chargePatiently is charge, tried again for as long as the limiter is unavailable.
+func (p *Pool[T]) chargePatiently(ctx context.Context, payment *sched.Payment[request[T]]) (settle func(int), err error) {
+	quota, outage := payment.Quota, &p.outages[payment.Quota]
+	for failures := 1; ; failures++ {
+		settle, err = p.charge(ctx, quota, payment.Key, payment.N)
+		if !errors.Is(err, ticker.ErrUnavailable) || ctx.Err() != nil {
+			if err == nil {
+				outage.answered(quota, failures > 1)
+			}
+			return settle, err
+		}
+		if failures == 1 {
+			outage.begin(quota, err)
+			defer outage.end()
+		}
+		select {
+		case <-time.After(pace.Backoff(min(failures, mostOutageBackoff))):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 	}
 }
+
+// charge takes n permits from a quota. settle is nil unless the quota has Used.
+func (p *Pool[T]) charge(ctx context.Context, quota int, key string, n int) (settle func(int), err error) {
+	q := &p.cfg.Quotas[quota]
+	limiter := q.Limiter
+	if q.For != nil {
+		limiter = q.For(key)
+	}
+	switch {
+	case limiter == nil:
+		return func(int) {}, nil
+	case q.Used == nil:
+		return nil, limiter.WaitN(ctx, n)
+	}
+	charger, err := asCharger(fmt.Sprintf("For(%q)", key), limiter)
+	if err != nil {
+		return nil, err
+	}
+	return charger.Charge(ctx, n)
+}
+
+func (o *outage) begin(quota int, err error) {
+	o.mu.Lock()
+	news := !o.logged
+	o.logged = true
+	o.waiting++
+	o.mu.Unlock()
+	if news {
+		slog.Warn("drip: quota is unavailable, and its jobs will wait", "quota", quota, "err", err)
+	}
+}
+
+func (o *outage) end() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting--
+}
+
+// answered logs that the limiter is back, once no other payment is waiting it out.
+func (o *outage) answered(quota int, waited bool) {
+	o.mu.Lock()
+	news := o.logged && (o.waiting == 0 || o.waiting == 1 && waited)
+	o.logged = o.logged && !news
+	o.mu.Unlock()
+	if news {
+		slog.Info("drip: quota is available again", "quota", quota)
+	}
+}
+
+// refund gives back what was paid for jobs that never started.
+func (p *Pool[T]) refund() {
+	claims := p.jobs.TakeRefunds()
+	p.errand(func() {
+		each(claims, func(c credit.Claim) { guard(func() { c.Settle(0) }, logUnsettled) })
+	}, func() {})
+}
+
+// settleCharge tells a quota what an attempt really used. One that was estimated at
+// nothing has made no charge to correct, so it makes an empty one now.
+func (p *Pool[T]) settleCharge(quota int, key string, claim credit.Claim, used int) {
+	guard(func() {
+		if len(claim) > 0 || used == 0 {
+			claim.Settle(used)
+		} else if settle, err := p.charge(p.ctx, quota, key, 0); err == nil {
+			settle(used)
+		} else {
+			logError("drip: a quota was not told what a job used", quotaError(quota, err))
+		}
+	}, logUnsettled)
+}
+
+func logUnsettled(crash *PanicError) { logError("drip: a quota was not told what a job used", crash) }

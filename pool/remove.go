@@ -3,6 +3,8 @@ package pool
 import (
 	"cmp"
 	"slices"
+
+	"github.com/drip/drip/internal/sched"
 )
 
 // Remove takes the jobs that match out of the pool, and returns them in the order
@@ -11,41 +13,31 @@ import (
 // caller gets [ErrRemoved]. If match panics, nothing is removed.
 func (p *Pool[T]) Remove(match func(job T) bool) []T {
 	type sighting struct {
-		ref   jobRef[T]
+		ref   sched.Ref[request[T]]
+		seq   int64
 		value T
 	}
+	var seen []sighting
 	p.mu.Lock()
-	seen := make([]sighting, 0, p.waiting.size)
-	for _, j := range p.waiting.from(0) {
-		seen = append(seen, sighting{j.ref(), j.value})
+	for _, j := range p.jobs.AllWaiting() {
+		seen = append(seen, sighting{j.Ref(), j.Seq(), j.Value.value})
 	}
 	p.mu.Unlock()
 
-	slices.SortFunc(seen, func(a, b sighting) int { return cmp.Compare(a.ref.seq, b.ref.seq) })
+	slices.SortFunc(seen, func(a, b sighting) int { return cmp.Compare(a.seq, b.seq) })
 	seen = slices.DeleteFunc(seen, func(s sighting) bool { return match == nil || !match(s.value) })
 
-	p.mu.Lock()
-	defer p.unlock()
-	var removed []T
+	p.lock()
+	defer p.mu.Unlock()
+	var values []T
 	for _, s := range seen {
-		if j := s.ref.waiting(); j != nil {
-			if j.caller == nil {
-				removed = append(removed, j.value)
+		if j := s.ref.Waiting(); j != nil {
+			if j.Value.submitted {
+				values = append(values, j.Value.value)
 			}
-			p.withdraw(j, ErrRemoved)
+			p.withdraw(j, removed)
 		}
 	}
-	return removed
-}
-
-// withdraw ends j, which is waiting, without running it. If j came through Do,
-// its caller gets why, unless that is nil because the caller has gone.
-func (p *Pool[T]) withdraw(j *job[T], why error) {
-	p.waiting.remove(j)
-	p.vacate(j.lane)
-	p.stats.withdrawn++
-	if j.caller != nil && why != nil {
-		j.caller.result <- why
-	}
-	p.spare.put(j)
+	p.dispatch()
+	return values
 }

@@ -6,25 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/drip/drip/internal/pace"
 )
-
-// A phase is how far the pool is through its life. It only moves forward.
-type phase uint8
-
-const (
-	open     phase = iota
-	draining       // takes no jobs
-	stopped        // starts none either
-	finished       // has none
-)
-
-// A leftover is a job that was handed back.
-type leftover[T any] struct {
-	seq   uint64
-	value T
-}
 
 // Shutdown takes no more jobs, and works off the backlog at the rate, paused or
 // not. Delayed jobs and retries are waited for if they fall due before ctx's
@@ -42,25 +24,26 @@ func (p *Pool[T]) Shutdown(ctx context.Context) (left []T, err error) {
 	if ctx.Err() != nil {
 		p.close(stopped, 0)
 	} else {
-		p.close(draining, p.waiting.clock.Deadline(ctx))
+		p.close(draining, p.clock.Deadline(ctx))
 	}
 	err = p.await(ctx)
-	if left = p.collect(); len(left) > 0 && err == nil {
+	if left = inOrder(p.collect()); len(left) > 0 && err == nil {
 		err = cmp.Or(ctx.Err(), fmt.Errorf("drip: %d jobs could not start in time: %w", len(left), context.DeadlineExceeded))
 	}
 	return left, err
 }
 
 // Stop takes no more jobs and starts no more, and waits for the running ones,
-// which are not retried. left holds all the others. err is nil unless ctx ended
-// first, which is as for [Pool.Shutdown].
+// which are not retried. left holds all the others, and any that ask for [Requeue].
+// err is nil unless ctx ended first, which is as for [Pool.Shutdown].
 //
 // On SIGTERM, call WaitIdle with a soft deadline, then Stop with the hard one,
 // and save left. That way no job is cut off for having started late.
 func (p *Pool[T]) Stop(ctx context.Context) (left []T, err error) {
 	p.close(stopped, 0)
-	left = p.collect()
-	return left, p.await(ctx)
+	waiting := p.collect()
+	err = p.await(ctx)
+	return inOrder(append(waiting, p.collect()...)), err
 }
 
 // Done returns a channel that is closed, after Shutdown or Stop, when the last
@@ -70,11 +53,16 @@ func (p *Pool[T]) Done() <-chan struct{} { return p.done }
 // close moves the pool on to the given phase, and hands back every job that
 // cannot start before the horizon.
 func (p *Pool[T]) close(to phase, horizon time.Duration) {
-	p.mu.Lock()
-	defer p.unlock()
-	p.phase, p.horizon, p.paused = max(p.phase, to), min(p.horizon, horizon), false
-	p.refuseBlocked()
-	p.handBackFrom(p.horizon)
+	p.lock()
+	defer p.mu.Unlock()
+	p.closeLocked(to, horizon)
+	p.dispatch()
+}
+
+func (p *Pool[T]) closeLocked(to phase, horizon time.Duration) {
+	p.phase, p.paused = max(p.phase, to), false
+	p.jobs.Close(horizon)
+	p.finishDropped()
 }
 
 // await waits for Done. If ctx ends while there is work, it cuts that off.
@@ -84,58 +72,33 @@ func (p *Pool[T]) await(ctx context.Context) error {
 		return nil
 	case <-ctx.Done():
 	}
-	p.mu.Lock()
-	over := p.phase == finished && p.leader.cancel == nil
+	p.lock()
+	over := p.phase == finished
+	p.closeLocked(stopped, 0)
+	p.phase = max(p.phase, cutOff)
+	p.dispatch()
 	p.mu.Unlock()
 	if over { // only the pool's own goroutines remain, and they are on their way out
 		<-p.done
 		return nil
 	}
-	p.close(stopped, 0)
 	p.cancel(ErrClosed)
 	return ctx.Err()
 }
 
-func (p *Pool[T]) tooLate(at time.Duration) bool { return p.phase != open && at >= p.horizon }
-
-func (p *Pool[T]) handBackFrom(at time.Duration) {
-	for _, j := range p.waiting.from(at) {
-		p.handBack(j)
-	}
-}
-
-func (p *Pool[T]) handBack(j *job[T]) {
-	if j.caller == nil {
-		p.left = append(p.left, leftover[T]{j.seq, j.value})
-	}
-	p.withdraw(j, ErrClosed)
-}
-
 // collect takes the jobs that have been handed back so far.
-func (p *Pool[T]) collect() (values []T) {
+func (p *Pool[T]) collect() (left []leftover[T]) {
 	p.mu.Lock()
-	left := p.left
-	p.left = nil
-	p.mu.Unlock()
+	defer p.mu.Unlock()
+	left, p.left = p.left, nil
+	return left
+}
+
+func inOrder[T any](left []leftover[T]) (values []T) {
 	slices.SortFunc(left, func(a, b leftover[T]) int { return cmp.Compare(a.seq, b.seq) })
 	values = slices.Grow(values, len(left))
 	for _, l := range left {
 		values = append(values, l.value)
 	}
 	return values
-}
-
-// finish ends the goroutines of a pool that is closed and has no jobs. Nothing
-// changes permits after this, so the last of them may read it without the lock.
-func (p *Pool[T]) finish() {
-	p.phase = finished
-	p.waiting.forget()
-	p.setAlarm(pace.Never)
-	close(p.turns)
-	go func() {
-		p.goroutines.Wait()
-		p.permits.stop()
-		p.cancel(ErrClosed)
-		close(p.done)
-	}()
 }

@@ -1,8 +1,12 @@
 package pool
 
 import (
+	"iter"
+	"slices"
+	"strings"
 	"time"
 
+	"github.com/drip/drip/internal/sched"
 	"github.com/drip/drip/ticker"
 )
 
@@ -10,6 +14,8 @@ import (
 //
 //	Accepted = Waiting + Delayed + Running + Succeeded + Failed + Withdrawn
 type Stats struct {
+	// In a pool without keys, Workers and Rate are what adapting has settled on.
+	// With keys, that is in [KeyStats].
 	Workers  int         // most handlers at once
 	Capacity int         // most jobs waiting or delayed
 	Rate     ticker.Rate // of the pool's own Limit; unlimited if it has none
@@ -17,8 +23,8 @@ type Stats struct {
 
 	Waiting int // jobs in line for a worker or a permit
 	Delayed int // jobs not yet due, from SubmitAt or backing off
-	Running int // attempts under way
-	Keys    int // keys that have jobs or are still refilling
+	Running int // jobs in an attempt that is under way
+	Keys    int // keys that have jobs, or are paused, refilling or remembered for their failures
 
 	Accepted  int64 // jobs taken in
 	Rejected  int64 // jobs refused with ErrFull or ErrClosed
@@ -32,72 +38,88 @@ type Stats struct {
 	// waited for a worker, the pool's or their key's. If only the second grows,
 	// more workers would help.
 	HeldByRate, HeldByWorkers time.Duration
+
+	Expired int64 // those of Failed that reached MaxAge
+	Shed    int64 // those of Failed that were dropped to make room
+
+	// Merged counts jobs that coalesced into another, and are not in Accepted. When a
+	// retry merges with a job that was accepted, that job moves from Accepted to here.
+	Merged int64
+
+	BreakersOpen int // keys whose breaker is open; 0 or 1 in a pool without keys
 }
 
 // Stats returns the pool's current figures. It takes constant time.
 func (p *Pool[T]) Stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	c := &p.stats
-	c.turnTo(c.bottleneck, p.waiting.now())
+	t, now := &p.tally, p.jobs.Counts()
+	t.turnTo(t.bottleneck, p.clock.Now())
 	s := Stats{
 		Workers:       p.crew.size,
 		Capacity:      p.cfg.Capacity,
 		Rate:          p.permits.limit.rate,
 		Paused:        p.paused,
-		Waiting:       p.waiting.size - p.waiting.delayed.Len(),
-		Delayed:       p.waiting.delayed.Len(),
-		Running:       p.crew.running,
-		Keys:          p.waiting.keys.Len(),
-		Accepted:      c.accepted,
-		Rejected:      c.rejected,
-		Succeeded:     c.succeeded,
-		Failed:        c.failed,
-		Withdrawn:     c.withdrawn,
-		Retried:       c.retried,
-		HeldByRate:    c.held[byRate],
-		HeldByWorkers: c.held[byWorkers],
+		Waiting:       now.Waiting,
+		Delayed:       now.Delayed,
+		Running:       now.Running,
+		Keys:          now.Keys,
+		Accepted:      t.accepted,
+		Rejected:      t.rejected,
+		Succeeded:     t.succeeded,
+		Failed:        t.failed,
+		Withdrawn:     t.withdrawn,
+		Retried:       t.retried,
+		HeldByRate:    t.held[byRate],
+		HeldByWorkers: t.held[byWorkers],
+		Expired:       t.expired,
+		Shed:          t.shed,
+		Merged:        t.merged,
+		BreakersOpen:  now.BreakersOpen,
 	}
 	if p.permits.limit.kind == noBucket {
 		s.Rate = ticker.Unlimited()
 	}
+	if p.cfg.Keys.Of == nil && p.phase != finished && (p.cfg.AdaptRate || p.cfg.AdaptWorkers) {
+		lane := p.jobs.Keys()[0]
+		if s.Workers = lane.Workers; lane.Rate.PerSecond() < s.Rate.PerSecond() {
+			s.Rate = ticker.Rate(lane.Rate)
+		}
+	}
 	return s
 }
 
-type counters struct {
-	accepted, rejected, succeeded, failed, withdrawn, retried int64
+// KeyStats is one key at one instant.
+type KeyStats struct {
+	Waiting, Delayed, Running int // jobs, as in [Stats]
 
-	bottleneck bottleneck
-	since      time.Duration
-	held       [byWorkers + 1]time.Duration
+	Workers int         // most attempts at once, or what AdaptWorkers has settled on
+	Rate    ticker.Rate // its own limit, or what AdaptRate has settled on; unlimited if it has neither
+
+	Paused      bool          // by PauseKey
+	HeldFor     time.Duration // what is left of a hold from Throttled
+	BreakerOpen bool
 }
 
-// A bottleneck is what keeps waiting jobs from starting.
-type bottleneck uint8
-
-const (
-	byNothing bottleneck = iota
-	byRate
-	byWorkers
-)
-
-func (p *Pool[T]) bottleneck() bottleneck {
-	switch s := &p.waiting; {
-	case p.paused || s.size == s.delayed.Len():
-		return byNothing
-	case p.crew.busy >= p.crew.size:
-		return byWorkers
-	case p.leader.waiting:
-		return byRate
-	case !s.ready.Empty(): // a worker is on its way
-		return byNothing
-	case s.resting.Len() > 0:
-		return byRate
+// KeyStats yields the keys that Stats.Keys counts, in order of name. Each loop takes
+// a snapshot first, so its body may call the pool. A pool without keys has one, named "".
+func (p *Pool[T]) KeyStats() iter.Seq2[string, KeyStats] {
+	return func(yield func(string, KeyStats) bool) {
+		p.mu.Lock()
+		p.tick()
+		p.dispatch()
+		keys := p.jobs.Keys()
+		p.mu.Unlock()
+		slices.SortFunc(keys, func(a, b sched.KeyState) int { return strings.Compare(a.Key, b.Key) })
+		for _, k := range keys {
+			stats := KeyStats{
+				Waiting: k.Waiting, Delayed: k.Delayed, Running: k.Running,
+				Workers: k.Workers, Rate: ticker.Rate(k.Rate),
+				Paused: k.Paused, HeldFor: k.HeldFor, BreakerOpen: k.BreakerOpen,
+			}
+			if !yield(k.Key, stats) {
+				return
+			}
+		}
 	}
-	return byWorkers
-}
-
-func (c *counters) turnTo(b bottleneck, now time.Duration) {
-	c.held[c.bottleneck] += now - c.since
-	c.bottleneck, c.since = b, now
 }

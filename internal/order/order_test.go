@@ -14,42 +14,42 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func TestLineAgreesWithAStableSort(t *testing.T) {
+func TestQueueAgreesWithAStableSort(t *testing.T) {
 	for _, ranks := range []int{1, 5, 1000} {
 		rng := rand.New(rand.NewPCG(1, uint64(ranks)))
-		var line Line[int]
+		var queue Queue[int]
 		var model []*Node[int]
 		for i := range 2000 {
-			if len(model) == 0 || rng.IntN(5) < 3 {
-				n := &Node[int]{Value: i}
-				line.Push(n, rng.IntN(ranks)-ranks/2)
-				model = append(model, n)
-				slices.SortStableFunc(model, func(a, b *Node[int]) int { return cmp.Compare(b.Rank(), a.Rank()) })
-			} else {
+			key := Key{Rank: rng.IntN(ranks) - ranks/2, Seq: int64(i)}
+			switch choice := rng.IntN(6); {
+			case len(model) == 0 || choice < 3:
+				model = append(model, &Node[int]{Value: i})
+				queue.Set(model[len(model)-1], key)
+			case choice == 3:
+				moved := rng.IntN(len(model))
+				queue.Set(model[moved], key)
+				model = slices.Concat(model[:moved], model[moved+1:], model[moved:moved+1])
+			default:
 				victim := rng.IntN(2) * rng.IntN(len(model))
-				line.Remove(model[victim])
+				queue.Remove(model[victim])
+				require.False(t, model[victim].Queued())
 				model = slices.Delete(model, victim, victim+1)
 			}
-			require.Equal(t, len(model) == 0, line.Empty())
-			require.True(t, line.Empty() || line.First() == model[0])
-			require.True(t, slices.EqualFunc(model, slices.Collect(line.All()), func(n *Node[int], v int) bool { return n.Value == v }))
+			slices.SortStableFunc(model, func(a, b *Node[int]) int { return cmp.Compare(b.Key().Rank, a.Key().Rank) })
+			require.Equal(t, len(model), queue.Len())
+			require.True(t, len(model) == 0 || queue.First() == model[0])
+			require.True(t, slices.EqualFunc(model, slices.Collect(queue.All()), func(n *Node[int], v int) bool { return n.Value == v }))
 		}
 	}
 }
 
-func TestLineStaysShallowWhenRanksArriveInOrder(t *testing.T) {
-	var line Line[int]
-	for rank := range 100_000 {
-		line.Push(&Node[int]{}, rank)
+func TestQueueNeedsNoHeapForKeysThatArriveInOrderOrInReverse(t *testing.T) {
+	var queue Queue[int]
+	for i := range 1000 {
+		queue.Set(&Node[int]{}, Key{Seq: int64(i)})
+		queue.Set(&Node[int]{}, Key{Rank: i + 1})
 	}
-	var depth func(*Node[int]) int
-	depth = func(n *Node[int]) int {
-		if n == nil {
-			return 0
-		}
-		return 1 + max(depth(n.low), depth(n.high))
-	}
-	require.Less(t, depth(line.root), 100)
+	require.Empty(t, queue.heap)
 }
 
 func TestAgendaServesByTimeThenArrival(t *testing.T) {
@@ -77,7 +77,7 @@ func TestAgendaServesByTimeThenArrival(t *testing.T) {
 		agenda.Remove(&nodes[i])
 	}
 	require.Zero(t, agenda.Len())
-	require.LessOrEqual(t, cap(agenda.heap), 1024, "storage is given back")
+	require.LessOrEqual(t, cap(agenda.queue.heap), 1024, "storage is given back")
 }
 
 func TestTableKeepsItsValuesAsItShrinks(t *testing.T) {

@@ -1,0 +1,143 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+// An Attempt is the jobs of one lane that run together: usually one. Its memory can be used again.
+type Attempt[V any] struct {
+	Jobs []*Job[V]
+	Bill *Bill[V] // nil in a pool without quotas
+
+	lane  *lane[V]
+	probe bool
+	trial trial
+}
+
+// An Outcome is what an attempt says about the server behind its lane. The zero Outcome says nothing.
+type Outcome struct {
+	Served    bool // a job succeeded
+	Failed    bool // a job failed in a way that an outage would explain
+	TimedOut  bool
+	Throttled bool
+	Hold      time.Duration
+}
+
+// Next returns the first job of the attempt that would start now, or nil. That
+// attempt lacks only a worker and the pool's permit.
+func (s *Schedule[V]) Next() *Job[V] {
+	if l := s.nextLane(); l != nil {
+		return s.front(l)
+	}
+	return nil
+}
+
+func (s *Schedule[V]) nextLane() *lane[V] {
+	if len(s.lines) > 1 {
+		l, _ := s.survey()
+		return l
+	}
+	if first := s.lines[0].First(); first != nil {
+		return first.Value
+	}
+	return nil
+}
+
+// Start begins the attempt that Next has found, and fills in a.
+func (s *Schedule[V]) Start(a *Attempt[V]) {
+	l := s.nextLane()
+	l.bucket().Take(s.now, 1)
+	if l.bill != nil {
+		s.spend(l)
+	}
+	s.begin(l, a)
+	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
+		a.trial = s.beginTrial(l)
+	}
+	s.place(l)
+}
+
+// HasFailed reports whether an attempt could not be priced or paid for.
+func (s *Schedule[V]) HasFailed() bool { return s.failed.Len() > 0 }
+
+// StartFailed begins that attempt, which takes no permit, and fills in a. Its Bill has the error.
+func (s *Schedule[V]) StartFailed(a *Attempt[V]) {
+	l := s.failed.First().Value
+	s.begin(l, a)
+	s.place(l)
+}
+
+func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
+	a.lane, a.Bill, a.probe = l, l.bill, l.breaker.open
+	if b := l.bill; b != nil && (s.ledger.priced || b.Err != nil) {
+		a.Jobs = append(a.Jobs[:0], b.jobs...)
+	} else {
+		a.Jobs = s.cut(l, a.Jobs[:0])
+	}
+	for _, j := range a.Jobs {
+		s.leave(j)
+		j.state = running
+		j.attempts++
+		j.runs++
+		if j.identity != nil {
+			j.identity.running = true
+		}
+	}
+	s.running += len(a.Jobs)
+	l.runningJobs += len(a.Jobs)
+	l.running++
+	l.halvedTo, l.breaker.probing = 0, a.probe
+	l.voidBill()
+	l.queue.Remove(&l.place) // it has had its turn
+}
+
+// Conclude records how an attempt went. Retry or End comes next, for each of its jobs.
+func (s *Schedule[V]) Conclude(a *Attempt[V], o Outcome) {
+	l := a.lane
+	l.running--
+	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
+		s.endTrial(l, a.trial, o)
+	}
+	if s.cfg.Failures > 0 {
+		s.judgeBreaker(l, a.probe, o)
+	}
+	if o.Hold > 0 {
+		s.hold(l, pace.Add(s.now, o.Hold))
+	}
+	if o.Hold > 0 || l.breaker.open {
+		s.dropHopeless(l)
+	}
+	s.place(l)
+}
+
+// hold keeps l from starting anything before the given time, or the end of a longer hold.
+func (s *Schedule[V]) hold(l *lane[V], until time.Duration) {
+	keep := l.bucket().Burst()
+	if s.cfg.AdaptRate { // a burst would only be refused again
+		keep = 1
+	}
+	l.bucket().Hold(until, keep)
+	s.heldUntil = max(s.heldUntil, until)
+}
+
+// End records that j, whose attempt has been concluded, will not run again. It has yet to be freed.
+func (s *Schedule[V]) End(j *Job[V]) {
+	s.stopRunning(j)
+	j.state = ended
+}
+
+func (s *Schedule[V]) stopRunning(j *Job[V]) {
+	s.running--
+	j.lane.runningJobs--
+	if j.identity == nil {
+		return
+	}
+	j.identity.running = false
+	if twin := j.identity.waiting; twin != nil && twin.state == behind {
+		s.unlist(twin)
+		s.list(twin)
+		s.place(j.lane)
+	}
+}

@@ -1,0 +1,118 @@
+package sched
+
+import "github.com/drip/drip/internal/order"
+
+// A door is the part of a lane that decides who gets room.
+type door[V any] struct {
+	blocked      order.Queue[*Job[V]] // arrivals that wait for room
+	merging      order.Queue[*Job[V]] // arrivals that wait for their turn to merge
+	lastAdmitted int64                // how many jobs the schedule had admitted, as of this lane's newest
+	atDoor       order.Node[*lane[V]] // in roomLine, while one is blocked and the key has room
+
+	victims order.Queue[*Job[V]] // waiting jobs: the lowest priority first, then the oldest
+	atShed  order.Node[*lane[V]] // in shedLine, while it has any
+}
+
+// HasRoom reports whether both the pool and j's key have room for it.
+func (s *Schedule[V]) HasRoom(j *Job[V]) bool { return s.size < s.cfg.Capacity && !s.KeyFull(j) }
+
+// KeyFull reports whether j's key has no room for it.
+func (s *Schedule[V]) KeyFull(j *Job[V]) bool { return s.keyFull(j.lane) }
+
+func (s *Schedule[V]) keyFull(l *lane[V]) bool {
+	return s.cfg.KeyCapacity > 0 && l.size >= s.cfg.KeyCapacity
+}
+
+// NeedsNoRoom reports whether j would be the next to start if it were added, and
+// the pool would still be within Capacity + Workers.
+func (s *Schedule[V]) NeedsNoRoom(j *Job[V]) bool {
+	l := j.lane
+	return s.stages[inLine] == 0 && len(s.cfg.Quotas) == 0 &&
+		s.size+s.running < s.cfg.Capacity+s.cfg.Workers &&
+		(!s.keyFull(l) || l.size+l.running < s.cfg.KeyCapacity+s.LaneWorkers(j)) &&
+		(j.state == blocked || l.blocked.Len() == 0) &&
+		l.ready.Len() == 0 && !l.paused && !l.breaker.open && !s.isCrowded(l) &&
+		max(j.due, l.bucket().Due(1)) <= s.now &&
+		(j.identity == nil || !j.identity.running && j.identity.waiting == nil)
+}
+
+// Block makes j, which has just arrived, wait: for its turn to merge if it has a
+// twin, and otherwise for room.
+func (s *Schedule[V]) Block(j *Job[V]) {
+	j.state = blocked
+	key := order.Key{Rank: s.rankInLane(j), Seq: j.seq}
+	if j.identity != nil {
+		j.identity.blocked.Set(&j.marked().twin, order.Key{Seq: key.Seq})
+	}
+	if j.awaitsTwin = s.Twin(j) != nil; j.awaitsTwin {
+		j.lane.merging.Set(&j.place, key)
+	} else {
+		j.lane.blocked.Set(&j.place, key)
+	}
+	s.watch(j)
+	s.place(j.lane)
+	if j.identity != nil && !j.awaitsTwin {
+		s.wakeTwin(j.identity)
+	}
+}
+
+func (s *Schedule[V]) unblock(j *Job[V]) {
+	if j.awaitsTwin {
+		j.lane.merging.Remove(&j.place)
+	} else {
+		j.lane.blocked.Remove(&j.place)
+	}
+	if j.identity != nil {
+		j.identity.blocked.Remove(&j.marks.twin)
+	}
+	s.unwatch(j)
+	j.state = arriving
+}
+
+// FirstBlocked returns the blocked job that is next for the pool's room, or nil:
+// that of the highest priority, from the key that has gone longest without any.
+func (s *Schedule[V]) FirstBlocked() *Job[V] {
+	for s.roomLine.Len() > 0 {
+		j := s.roomLine.First().Value.blocked.First().Value
+		if s.Twin(j) == nil {
+			return j
+		}
+		s.awaitTwin(j)
+	}
+	return nil
+}
+
+// awaitTwin moves j, which was waiting for room, among those that wait to merge.
+func (s *Schedule[V]) awaitTwin(j *Job[V]) {
+	j.lane.blocked.Remove(&j.place)
+	j.lane.merging.Set(&j.place, j.place.Key())
+	j.awaitsTwin = true
+	s.place(j.lane)
+}
+
+// ShedFor drops a job to make room for j. It reports false if j ranks below them all.
+func (s *Schedule[V]) ShedFor(j *Job[V]) bool {
+	from := j.lane
+	if first := s.shedLine.First(); first != nil && !s.keyFull(from) {
+		from = first.Value
+	}
+	victim := from.victims.First()
+	if victim == nil || victim.Value.priority > j.priority {
+		return false
+	}
+	s.drop(victim.Value, Shed)
+	return true
+}
+
+func (s *Schedule[V]) placeAtDoor(l *lane[V]) {
+	if first := l.blocked.First(); first == nil || s.keyFull(l) {
+		s.roomLine.Remove(&l.atDoor)
+	} else {
+		s.roomLine.Set(&l.atDoor, order.Key{Rank: first.Value.priority, At: l.lastAdmitted, Seq: first.Key().Seq})
+	}
+	if first := l.victims.First(); first == nil {
+		s.shedLine.Remove(&l.atShed)
+	} else {
+		s.shedLine.Set(&l.atShed, order.Key{Rank: first.Key().Rank, At: -int64(l.size), Seq: first.Key().Seq})
+	}
+}

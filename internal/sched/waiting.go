@@ -1,0 +1,276 @@
+package sched
+
+import (
+	"slices"
+	"time"
+
+	"github.com/drip/drip/internal/order"
+	"github.com/drip/drip/internal/pace"
+)
+
+// A Drop is a job that the schedule has let go of. It has yet to be freed.
+type Drop[V any] struct {
+	Job *Job[V]
+	Why Reason
+}
+
+// A Reason is why a job was dropped.
+type Reason uint8
+
+// The reasons. The last three apply to blocked jobs too.
+const (
+	Expired  Reason = iota + 1 // it reached MaxAge
+	Shed                       // it made room for another
+	TooLate                    // it cannot start before its deadline
+	Closed                     // it cannot start before the horizon
+	TryAgain                   // it was blocked, and may now find a job to merge with
+)
+
+// Arrive returns a job that is not yet admitted. Add, Block, Merge or Free comes next.
+func (s *Schedule[V]) Arrive(t *Terms) *Job[V] {
+	l := s.only
+	if l == nil {
+		l = s.laneOf(t.Key)
+		s.replan(l, t.Plan)
+	}
+	l.refs++
+	j := s.spareJobs.get()
+	j.place.Value, j.lane, j.seq = j, l, s.count()
+	j.priority, j.bytes, j.due, j.deadline = t.Priority, t.Bytes, t.At, t.Deadline
+	if t.ID != "" {
+		s.identify(j, t.ID)
+	}
+	return j
+}
+
+// Add admits j, which has just arrived or is blocked.
+func (s *Schedule[V]) Add(j *Job[V]) {
+	l := j.lane
+	if j.state == blocked {
+		s.unblock(j)
+	}
+	s.admitted++
+	l.lastAdmitted = s.admitted
+	j.due, j.expires = max(j.due, s.now), pace.Never
+	if s.cfg.MaxAge > 0 {
+		j.expires = pace.Add(j.due, s.cfg.MaxAge)
+	}
+	s.enter(j)
+}
+
+// Withdraw takes out j, which is waiting. It has yet to be freed.
+func (s *Schedule[V]) Withdraw(j *Job[V]) {
+	s.leave(j)
+	j.state = ended
+	s.place(j.lane)
+}
+
+// Free forgets j, which has ended and been reported, or was never admitted.
+func (s *Schedule[V]) Free(j *Job[V]) {
+	l, wasAdmitted := j.lane, j.state == ended
+	switch j.state {
+	case blocked:
+		s.unblock(j)
+	case ended:
+		l.out--
+	}
+	if j.identity != nil {
+		s.wakeTwin(j.identity)
+		s.anonymize(j)
+	}
+	*j = Job[V]{marks: j.marks}
+	s.spareJobs.put(j)
+	if l.refs--; !wasAdmitted || l.refs == 0 || s.cfg.Ordered {
+		s.place(l)
+	}
+}
+
+// TakeDropped returns the jobs dropped since it was last called, in order.
+func (s *Schedule[V]) TakeDropped() (dropped []Drop[V]) {
+	if len(s.dropped) > 0 {
+		dropped, s.dropped = s.dropped, nil
+	}
+	return dropped
+}
+
+// AllWaiting returns the jobs that may be withdrawn, in no order.
+func (s *Schedule[V]) AllWaiting() []*Job[V] {
+	jobs := make([]*Job[V], 0, s.size)
+	for _, l := range s.lanes() {
+		jobs = l.appendWaiting(jobs)
+	}
+	return jobs
+}
+
+func (l *lane[V]) appendWaiting(jobs []*Job[V]) []*Job[V] {
+	jobs = slices.AppendSeq(jobs, l.ready.All())
+	jobs = slices.AppendSeq(jobs, l.behind.All())
+	return slices.AppendSeq(jobs, l.delayed.All())
+}
+
+// enter gives j room and makes it wait. It reports false if j was dropped at once.
+func (s *Schedule[V]) enter(j *Job[V]) bool {
+	s.size++
+	j.lane.size++
+	if j.identity != nil {
+		j.identity.waiting = j
+	}
+	stays := s.file(j)
+	if j.identity != nil {
+		s.wakeTwin(j.identity)
+	}
+	if s.size >= s.cfg.Capacity {
+		s.flushBatches()
+	}
+	return stays
+}
+
+// file puts j, which has room, in every list that it belongs in. It reports false
+// if j was dropped at once.
+func (s *Schedule[V]) file(j *Job[V]) bool {
+	s.list(j)
+	s.watch(j)
+	if why := s.hopeless(j); why != 0 {
+		s.drop(j, why)
+		return false
+	}
+	s.place(j.lane)
+	return true
+}
+
+// leave frees the room of j, which is waiting. It is then out of its lane until Retry or Free.
+func (s *Schedule[V]) leave(j *Job[V]) {
+	s.unlist(j)
+	s.unwatch(j)
+	s.size--
+	j.lane.size--
+	j.lane.out++
+	if j.identity != nil {
+		j.identity.waiting = nil
+	}
+}
+
+func (s *Schedule[V]) drop(j *Job[V], why Reason) {
+	l, leads := j.lane, s.cfg.Ordered && j.runs > 0
+	s.dropped = append(s.dropped, Drop[V]{j, why})
+	if j.state == blocked {
+		s.unblock(j)
+		s.place(l)
+		return
+	}
+	s.Withdraw(j)
+	if why == Closed && leads && !l.shut { // nothing may overtake it, even after a restart
+		l.shut = true
+		s.dropHopeless(l)
+	}
+}
+
+// list puts j in the one list of its lane that its due time and its ID call for.
+func (s *Schedule[V]) list(j *Job[V]) {
+	l := j.lane
+	switch {
+	case j.due > s.now:
+		j.state = delayed
+		l.delayed.Set(&j.place, j.due)
+		s.delayed++
+		if j.backingOff {
+			l.backingOff++
+		}
+	case j.identity != nil && j.identity.running:
+		j.state, j.backingOff = behind, false
+		l.behind.Set(&j.place, order.Key{})
+	default:
+		j.state, j.backingOff = ready, false
+		s.listReady(j)
+	}
+}
+
+func (s *Schedule[V]) listReady(j *Job[V]) {
+	l := j.lane
+	if j.turn == 0 {
+		j.turn = s.count()
+	}
+	l.ready.Set(&j.place, order.Key{Rank: s.rankInLane(j), Seq: j.turn})
+	l.bytes += int64(j.bytes)
+	if s.cfg.MaxWait > 0 {
+		l.ages.Set(&j.marked().age, j.due)
+	}
+	if s.cfg.Failures > 0 {
+		l.probes.Set(&j.marked().probe, order.Key{Rank: -j.runs, At: -j.seq})
+	}
+}
+
+// rankInLane returns j's priority among the jobs of its own lane. An ordered lane has none.
+func (s *Schedule[V]) rankInLane(j *Job[V]) int {
+	if s.cfg.Ordered {
+		return 0
+	}
+	return j.priority
+}
+
+// unlist undoes list.
+func (s *Schedule[V]) unlist(j *Job[V]) {
+	l := j.lane
+	switch j.state {
+	case delayed:
+		l.delayed.Remove(&j.place)
+		s.delayed--
+		if j.backingOff {
+			l.backingOff--
+		}
+	case behind:
+		l.behind.Remove(&j.place)
+	case aside:
+		s.aside--
+		l.aside--
+	case ready:
+		l.ready.Remove(&j.place)
+		l.bytes -= int64(j.bytes)
+		if j.marks != nil {
+			l.ages.Remove(&j.marks.age)
+			l.probes.Remove(&j.marks.probe)
+		}
+		if j.billed {
+			j.billed = false
+			l.voidBill()
+		}
+	}
+}
+
+// watch puts j in the queues from which a waiting job is dropped.
+func (s *Schedule[V]) watch(j *Job[V]) {
+	if j.expires != pace.Never && j.state != blocked {
+		s.expiry.Set(&j.marked().expiry, j.expires)
+	}
+	if j.deadline != pace.Never {
+		j.lane.deadlines.Set(&j.marked().deadline, j.deadline)
+	}
+	if s.cfg.Shed && j.state != blocked {
+		j.lane.victims.Set(&j.marked().victim, order.Key{Rank: ^j.priority, Seq: j.seq})
+	}
+}
+
+// unwatch undoes watch.
+func (s *Schedule[V]) unwatch(j *Job[V]) {
+	if m := j.marks; m != nil {
+		s.expiry.Remove(&m.expiry)
+		j.lane.deadlines.Remove(&m.deadline)
+		j.lane.victims.Remove(&m.victim)
+	}
+}
+
+// Retry sends j, whose attempt has been concluded, back to wait until the given
+// time. If the attempt does not count, j has it back. Retry reports false if j was
+// dropped at once. No other job with j's ID may be waiting: see Absorb.
+func (s *Schedule[V]) Retry(j *Job[V], at time.Duration, counts bool) bool {
+	s.stopRunning(j)
+	j.lane.out--
+	j.due, j.backingOff = max(at, s.now), true
+	if !counts {
+		j.attempts = max(j.attempts-1, 0)
+	}
+	if !s.cfg.Ordered {
+		j.turn = 0
+	}
+	return s.enter(j)
+}

@@ -1,0 +1,175 @@
+package pool
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
+	"github.com/drip/drip/ticker"
+)
+
+const (
+	defaultCapacity = 1024
+	defaultCooldown = 5 * time.Second
+	maxWorkers      = 1_000_000
+)
+
+// settings are a pool's configuration, checked and with its defaults filled in.
+type settings[T any] struct {
+	Config[T]
+	batch    BatchConfig[T]
+	settling []int // the quotas that have Used
+}
+
+// unbatched is the BatchConfig of a pool whose attempts have one job each.
+func unbatched[T any]() BatchConfig[T] { return BatchConfig[T]{MaxSize: 1} }
+
+// newSettings returns the settings, or the first thing wrong with them.
+func newSettings[T any](c Config[T], b BatchConfig[T]) (settings[T], error) {
+	if err := b.check(c.MaxAge); err != nil {
+		return settings[T]{}, err
+	}
+	c.Capacity = cmp.Or(c.Capacity, max(defaultCapacity, b.MaxSize))
+	c.MaxAttempts = cmp.Or(c.MaxAttempts, 1)
+	c.Quotas = slices.Clone(c.Quotas)
+	err := c.check()
+	c.Breaker.Cooldown = cmp.Or(c.Breaker.Cooldown, defaultCooldown)
+	s := settings[T]{Config: c, batch: b}
+	for i, q := range c.Quotas {
+		if q.Used != nil {
+			s.settling = append(s.settling, i)
+		}
+	}
+	return s, err
+}
+
+func (c Config[T]) check() error {
+	err := cmp.Or(
+		invalid.Range("Workers", c.Workers, 1, maxWorkers),
+		invalid.Range("Capacity", c.Capacity, 1, pace.MaxCapacity),
+		invalid.Negative("Timeout", c.Timeout),
+		invalid.Positive("MaxAttempts", c.MaxAttempts),
+		c.Keys.check(c.Capacity),
+		invalid.Negative("MaxAge", c.MaxAge),
+		invalid.Negative("Breaker.Failures", c.Breaker.Failures),
+		invalid.Negative("Breaker.Cooldown", c.Breaker.Cooldown),
+	)
+	if c.Limit != (Limit{}) {
+		err = cmp.Or(err, c.Limit.check("Limit"))
+	}
+	for i, q := range c.Quotas {
+		err = cmp.Or(err, q.check(fmt.Sprintf("Quotas[%d]", i), c.Keys.Of != nil))
+	}
+	return cmp.Or(err, c.checkMix())
+}
+
+// checkMix refuses the options that make no sense together.
+func (c Config[T]) checkMix() error {
+	switch {
+	case c.Backoff != nil && c.MaxAttempts == 1:
+		return invalid.Value("MaxAttempts", "1", "2 or more, since Backoff is set")
+	case c.Breaker.Cooldown > 0 && c.Breaker.Failures == 0:
+		return invalid.Value("Breaker.Failures", "0", "1 or more, since Breaker.Cooldown is set")
+	case c.Coalesce.Merge != nil && c.Coalesce.ID == nil:
+		return invalid.Value("Coalesce.ID", "nil", "a function, since Coalesce.Merge is set")
+	case c.Keys.Ordered && c.Coalesce.ID != nil:
+		return invalid.Value("Coalesce.ID", "a function", "nil, since a merge would break Keys.Ordered")
+	case c.Keys.Ordered && c.Keys.Workers > 1:
+		return invalid.Value("Keys.Workers", fmt.Sprint(c.Keys.Workers), "0 or 1, since Keys.Ordered runs one attempt at a time")
+	case c.AdaptWorkers && (c.Keys.Ordered || c.Keys.Workers == 1):
+		return invalid.Value("AdaptWorkers", "true", "false, since Keys.Ordered or Keys.Workers allows one attempt at a time")
+	case c.Keys.Limit == nil:
+		return c.checkCeiling("Limit", c.Limit)
+	}
+	return nil
+}
+
+// checkCeiling refuses a limit that would leave AdaptRate with no ceiling.
+func (c Config[T]) checkCeiling(field string, l Limit) error {
+	if c.AdaptRate && !l.bounded() {
+		return invalid.Value(field, l.String(), "a rate that is not unlimited, since AdaptRate needs a ceiling")
+	}
+	return nil
+}
+
+func (l Limit) bounded() bool { return l.kind != noBucket && l.rate != ticker.Unlimited() }
+
+func (k Keys[T]) check(capacity int) error {
+	needsOf := func(field string, set bool) error {
+		if set && k.Of == nil {
+			return invalid.Value("Keys.Of", "nil", "a function, since "+field+" is set")
+		}
+		return nil
+	}
+	return cmp.Or(
+		needsOf("Keys.Limit", k.Limit != nil),
+		needsOf("Keys.Workers", k.Workers != 0),
+		needsOf("Keys.Capacity", k.Capacity != 0),
+		needsOf("Keys.Ordered", k.Ordered),
+		invalid.Range("Keys.Workers", k.Workers, 0, maxWorkers),
+		invalid.Range("Keys.Capacity (within Capacity)", k.Capacity, 0, int64(capacity)),
+	)
+}
+
+func (q Quota[T]) check(name string, keyed bool) error {
+	switch {
+	case q.Limiter == nil && q.For == nil:
+		return invalid.Value(name+".Limiter", "nil", "a limiter, or else For")
+	case q.Limiter != nil && q.For != nil:
+		return invalid.Value(name+".For", "a function", "nil, since Limiter is set")
+	case q.For != nil && !keyed:
+		return invalid.Value("Keys.Of", "nil", "a function, since "+name+".For is set")
+	case q.Used != nil && q.Cost == nil:
+		return invalid.Value(name+".Cost", "nil", "a function, since Used is set")
+	case q.Used != nil && q.Limiter != nil:
+		_, err := asCharger(name+".Limiter", q.Limiter)
+		return err
+	}
+	return nil
+}
+
+func asCharger(field string, l ticker.Limiter) (ticker.Charger, error) {
+	if c, ok := l.(ticker.Charger); ok {
+		return c, nil
+	}
+	return nil, invalid.Value(field, fmt.Sprintf("a %T", l), "a ticker.Charger, since Used is set")
+}
+
+func (b BatchConfig[T]) check(maxAge time.Duration) error {
+	switch {
+	case b.MaxBytes > 0 && b.BytesOf == nil:
+		return invalid.Value("BytesOf", "nil", "a function, since MaxBytes is set")
+	case b.MaxBytes == 0 && b.BytesOf != nil:
+		return invalid.Value("MaxBytes", "0", "more than zero, since BytesOf is set")
+	case maxAge > 0 && b.MaxWait >= maxAge:
+		return invalid.Value("MaxWait", b.MaxWait.String(), "less than MaxAge, or a job would expire waiting for company")
+	}
+	return cmp.Or(
+		invalid.Range("MaxSize", b.MaxSize, 1, pace.MaxCapacity),
+		invalid.Negative("MaxWait", b.MaxWait),
+		invalid.Negative("MaxBytes", b.MaxBytes),
+	)
+}
+
+// forSchedule returns the settings that bear on which job goes next.
+func (s *settings[T]) forSchedule() sched.Config {
+	c := sched.Config{
+		Capacity: s.Capacity, Workers: s.Workers, Rate: pace.Unlimited,
+		Keyed: s.Keys.Of != nil, KeyCapacity: s.Keys.Capacity, KeyWorkers: s.Keys.Workers, Ordered: s.Keys.Ordered,
+		MaxSize: s.batch.MaxSize, MaxBytes: s.batch.MaxBytes, MaxWait: s.batch.MaxWait,
+		MaxAge: s.MaxAge, Shed: s.Shed,
+		Failures: s.Breaker.Failures, Cooldown: s.Breaker.Cooldown, AdaptRate: s.AdaptRate, AdaptWorkers: s.AdaptWorkers,
+		Timed: s.Keys.Limit != nil || s.OnAttempt != nil,
+	}
+	if s.Limit.bounded() {
+		c.Rate = pace.Rate(s.Limit.rate)
+	}
+	for _, q := range s.Quotas {
+		c.Quotas = append(c.Quotas, sched.Quota{Own: q.For != nil, Priced: q.Cost != nil})
+	}
+	return c
+}

@@ -1,0 +1,54 @@
+package pool
+
+// A user's function can fail to return in two ways. A panic can be recovered. A
+// runtime.Goexit cannot: the goroutine ends, having run only its deferred calls.
+// These helpers see to it that the pool's own work gets done either way.
+
+// guard calls f, and then crashed if f did not return.
+func guard(f func(), crashed func(*PanicError)) {
+	returned := false
+	defer func() {
+		if !returned {
+			crashed(newPanicError(recover()))
+		}
+	}()
+	f()
+	returned = true
+}
+
+// each calls f for every item, even if one call ends the goroutine.
+func each[E any](items []E, f func(E)) { count(0, len(items), func(i int) { f(items[i]) }) }
+
+// inTurn calls every step, even if one ends the goroutine.
+func inTurn(steps ...func()) { count(0, len(steps), func(i int) { steps[i]() }) }
+
+func count(i, end int, f func(int)) {
+	defer func() {
+		if i < end {
+			count(i+1, end, f)
+		}
+	}()
+	for ; i < end; i++ {
+		f(i)
+	}
+}
+
+// persist calls f until it returns, in a new goroutine if the last was ended, and then calls done.
+func persist(f, done func()) {
+	returned := false
+	defer func() {
+		if !returned {
+			go persist(f, done)
+		}
+	}()
+	f()
+	returned = true
+	done()
+}
+
+// isolated calls f on a goroutine of its own and waits for it, for a caller that has to survive.
+func isolated(f func() error) error {
+	result := make(chan error, 1)
+	go guard(func() { result <- f() }, func(crash *PanicError) { result <- crash })
+	return <-result
+}

@@ -1,0 +1,181 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"sync"
+	"sync/atomic"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+// A Result is one item of the input to [Map] or [MapUnordered], and what became of it.
+type Result[In, Out any] struct {
+	In  In
+	Out Out
+	Err error
+}
+
+// A stream is one loop over the results of Map or MapUnordered. A reader submits the
+// input, the pool runs it, and the loop's own goroutine yields the results.
+type stream[In, Out any] struct {
+	ctx      context.Context
+	pool     *Pool[In]
+	ordered  bool
+	window   chan struct{} // has a token for each item that is being read, or has yet to be yielded
+	progress chan struct{} // signalled after an item is done or posted, and at the end
+
+	mu       sync.Mutex
+	posted   []*item[In, Out] // as they are read if ordered, and otherwise as they are done
+	over     bool             // no more will be posted
+	cutShort error            // why the reader did not reach the end of the input
+}
+
+// An item is its job's caller, and the receiver of its result.
+type item[In, Out any] struct {
+	Result[In, Out]
+	stream *stream[In, Out]
+	caller caller[In]
+	done   atomic.Bool
+}
+
+func (it *item[In, Out]) receive(box receiver, err error) {
+	s := it.stream
+	if from, ok := box.(*item[In, Out]); ok && from != it {
+		it.Out = from.Out
+	}
+	if it.Err = err; err == ErrClosed { //nolint:errorlint // the pool hands a job back with this very value
+		it.Err = cmp.Or(s.ctx.Err(), err)
+	}
+	it.done.Store(true)
+	if !s.ordered {
+		s.post(it)
+	}
+	pace.Signal(s.progress)
+}
+
+func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
+	settings settings[In], yield func(Result[In, Out]) bool,
+) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	p, err := settings.open(ctx, func(ctx context.Context, jobs []*job[In]) (err error) {
+		if err = ctx.Err(); err == nil {
+			r := &jobs[0].Value
+			r.box.(*item[In, Out]).Out, err = fn(ctx, r.value)
+		}
+		return err
+	})
+	if err != nil {
+		yield(Result[In, Out]{Err: err})
+		return
+	}
+	s.ctx, s.pool = ctx, p
+
+	context.AfterFunc(ctx, func() { p.close(stopped, 0) })
+	read := make(chan struct{})
+	go s.read(in, read)
+	defer func() {
+		cancel()
+		<-read
+		<-p.done
+	}()
+	s.deliver(yield)
+}
+
+// read submits the input until it or the context ends, and then waits for the results.
+func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
+	var cutShort error
+	defer func() {
+		_ = s.pool.WaitIdle(context.Background()) // with no deadline it cannot fail
+		s.mu.Lock()
+		s.over, s.cutShort = true, cutShort
+		s.mu.Unlock()
+		pace.Signal(s.progress)
+		close(done)
+	}()
+	guard(func() {
+		if s.makeRoom() {
+			for value := range in {
+				if s.submit(value); !s.makeRoom() {
+					break
+				}
+			}
+		}
+		cutShort = s.ctx.Err()
+	}, func(crash *PanicError) { cutShort = crash })
+}
+
+// makeRoom waits until another item may be read. It reports false if the context ends first.
+func (s *stream[In, Out]) makeRoom() bool {
+	if !pace.Signal(s.window) {
+		select {
+		case s.window <- struct{}{}:
+		case <-s.ctx.Done():
+		}
+	}
+	return s.ctx.Err() == nil
+}
+
+func (s *stream[In, Out]) submit(value In) {
+	it := &item[In, Out]{Result: Result[In, Out]{In: value}, stream: s}
+	it.caller.to = it
+	if s.ordered {
+		s.post(it)
+	}
+	if err := s.admit(it); err != nil {
+		it.receive(nil, err)
+	}
+}
+
+// admit keeps the user's functions off the reader's goroutine, where a Goexit would end the input.
+func (s *stream[In, Out]) admit(it *item[In, Out]) error {
+	switch {
+	case s.ctx.Err() != nil:
+		return s.ctx.Err()
+	case !s.pool.cfg.classifies():
+		return it.admit()
+	}
+	return isolated(it.admit)
+}
+
+func (it *item[In, Out]) admit() error {
+	a := newArrival(it.In, true)
+	a.caller, a.box = &it.caller, it
+	// The pool closes when the stream's context ends, so the wait for room needs none of its own.
+	return it.stream.pool.admit(context.Background(), &a)
+}
+
+func (s *stream[In, Out]) post(it *item[In, Out]) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.posted = append(s.posted, it)
+}
+
+func (s *stream[In, Out]) deliver(yield func(Result[In, Out]) bool) {
+	var items []*item[In, Out]
+	var last error
+	for over := false; !over; {
+		s.mu.Lock()
+		items, s.posted, over = s.posted, items[:0], s.over
+		s.mu.Unlock()
+		if len(items) == 0 && !over {
+			<-s.progress
+		}
+		for i, it := range items {
+			for !it.done.Load() {
+				<-s.progress
+			}
+			items[i], last = nil, it.Err
+			if !yield(it.Result) {
+				return
+			}
+			<-s.window
+		}
+	}
+	if s.cutShort != nil && !errors.Is(last, s.cutShort) {
+		yield(Result[In, Out]{Err: s.cutShort})
+	}
+}
