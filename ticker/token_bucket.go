@@ -3,6 +3,8 @@ package ticker
 import (
 	"cmp"
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
@@ -14,13 +16,19 @@ import (
 type TokenBucket struct {
 	// tokens has burst−1 slots. The last token of a full bucket is in refill's
 	// hand, parked on the send, so the first receive is what restarts the clock.
-	tokens chan struct{}
-	pacer  *pace.Pacer   // holds tokens that are earned but not yet in the channel
-	front  chan struct{} // held by the one waiter who is gathering tokens
+	tokens  chan struct{}
+	pacer   *pace.Pacer   // holds tokens that are earned but not yet in the channel
+	front   chan struct{} // held by the one waiter who is gathering tokens
+	exposed sync.Once     // by C
+
+	// These change only under the pacer's lock.
+	listeners int         // those who may be waiting on tokens: the front waiter, and C's callers
+	dozing    atomic.Bool // refill offers nothing, so whoever takes a token does its bookkeeping
 }
 
-// refill is the bucket's goroutine. It either sleeps until a token is due or
-// offers one, so a full bucket has no ticker running. It ends on Stop.
+// refill is the bucket's goroutine. It sleeps until a token is due, or offers one,
+// or dozes because nobody is listening. Only in the first does the ticker run.
+// It ends on Stop.
 func (b *TokenBucket) refill() {
 	defer close(b.pacer.Done)
 	ticker := time.NewTicker(pace.Never)
@@ -28,15 +36,18 @@ func (b *TokenBucket) refill() {
 	defer ticker.Stop()
 	for {
 		var offer chan<- struct{}
-		if b.pacer.Ready(ticker) {
+		if b.doze() {
+			b.pacer.Rest(ticker)
+		} else if b.pacer.Ready(ticker) {
 			offer = b.tokens
 		}
 		select {
 		case offer <- struct{}{}:
-			b.pour(1, pourBatch)
+			b.pacer.With(func(unsent *pace.Bucket, now time.Duration) { b.pour(unsent, now, 1, pourBatch) })
 		case <-ticker.C:
 		case <-b.pacer.Nudge:
 		case <-b.pacer.Stop:
+			b.pacer.With(func(*pace.Bucket, time.Duration) { b.dozing.Store(false) })
 			return
 		}
 	}
@@ -50,16 +61,14 @@ const pourBatch = 1024
 //
 // The pacer may then save up only as many as there is room for now. Otherwise a
 // late refill would pour a second burst into room that was made while it overslept.
-func (b *TokenBucket) pour(sent, most int64) {
-	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) {
-		for owed := min(unsent.Owed(now), most); sent < owed && pace.Signal(b.tokens); {
-			sent++
-		}
-		room := cap(b.tokens) - len(b.tokens) + 1
-		now = b.pacer.Now() // after the room, so that a stall in between earns nothing
-		unsent.Take(now, sent)
-		unsent.SetBurst(now, int64(room))
-	})
+func (b *TokenBucket) pour(unsent *pace.Bucket, now time.Duration, sent, most int64) {
+	for owed := min(unsent.Owed(now), most); sent < owed && pace.Signal(b.tokens); {
+		sent++
+	}
+	room := int64(cap(b.tokens) - len(b.tokens) + 1)
+	now = b.pacer.Now() // after the room, so that a stall in between earns nothing
+	unsent.Take(now, sent)
+	unsent.SetBurst(now, room)
 }
 
 // NewTokenBucket returns a full bucket. The burst is from 1 to 4,194,304, since
@@ -81,30 +90,41 @@ func startTokenBucket(clock pace.Clock, level pace.Bucket) *TokenBucket {
 		pacer:  pace.NewPacer(clock, level),
 		front:  make(chan struct{}, 1),
 	}
-	b.pour(0, level.Burst())
+	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) { b.pour(unsent, now, 0, pace.MaxTokens) })
 	go b.refill()
 	return b
 }
 
 // C returns the channel to select on: one receive takes one token. It is never
 // closed. To poll, use Allow, which also sees a token that is still on its way.
-func (b *TokenBucket) C() <-chan struct{} { return b.tokens }
+//
+// From the first call on, the ticker runs whenever the bucket is not full. Until
+// then it runs only while someone is in Wait.
+func (b *TokenBucket) C() <-chan struct{} {
+	b.exposed.Do(func() { b.listen() })
+	return b.tokens
+}
 
 // Allow takes a token if one is due, and reports whether it did.
 func (b *TokenBucket) Allow() bool {
 	if pace.Signalled(b.tokens) {
+		b.took()
 		return true
 	}
-	for now := b.pacer.Now(); b.pacer.Due() <= now; {
+	for {
+		ok, coming := b.fetch()
+		if !coming {
+			return ok
+		}
 		select {
 		case <-b.tokens:
+			b.took()
 			return true
 		case b.pacer.Nudge <- struct{}{}:
 		case <-b.pacer.Stop:
 			return false
 		}
 	}
-	return pace.Signalled(b.tokens)
 }
 
 // Wait is WaitN(ctx, 1).
@@ -126,6 +146,10 @@ func (b *TokenBucket) WaitN(ctx context.Context, n int) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+	if n == 1 && b.Allow() {
+		return nil
+	}
+	defer b.listen()()
 	for got := range n {
 		select {
 		case <-b.tokens:
@@ -144,8 +168,10 @@ func (b *TokenBucket) giveBack(n int) {
 		return
 	}
 	b.pacer.Sync()
-	b.pour(0, 0) // learn of the room that these tokens left
-	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) { unsent.Take(now, -int64(n)) })
+	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) {
+		b.pour(unsent, now, 0, 0) // learn of the room that these tokens left
+		unsent.Take(now, -int64(n))
+	})
 	b.pacer.Sync()
 }
 

@@ -52,6 +52,14 @@ func (p *Pacer) Ready(t *time.Ticker) bool {
 	return !p.asleep
 }
 
+// Rest stops t, for a goroutine that has nobody to feed.
+func (p *Pacer) Rest(t *time.Ticker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	t.Stop()
+	p.asleep = false
+}
+
 // Due returns the instant at which the next permit is due.
 func (p *Pacer) Due() time.Duration {
 	p.mu.Lock()
