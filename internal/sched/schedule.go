@@ -95,7 +95,7 @@ func New[V any](cfg Config) *Schedule[V] {
 	}
 	cfg.Timed = cfg.Timed || cfg.MaxWait > 0 || cfg.MaxAge > 0 || cfg.Failures > 0 || cfg.AdaptRate || cfg.AdaptWorkers
 	s := &Schedule[V]{cfg: cfg, horizon: pace.Never, lines: []*line[V]{{}}, ledger: newLedger[V](cfg.Quotas)}
-	s.spareJobs.most, s.spareIDs.most, s.spareLanes.most = 2048, 2048, 512
+	s.spareJobs.most, s.spareIDs.most, s.spareLanes.most = 2048, 2048, 256
 	if !cfg.Keyed {
 		s.only = s.laneOf("")
 	}
