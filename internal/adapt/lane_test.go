@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/adapt"
@@ -46,19 +45,13 @@ type lane struct {
 	ceiling int
 	random  *rand.Rand
 
-	now              time.Duration
-	events           []event // the latest first
+	timeline
 	backlog, running int
 	busy             int
 	queue            []func()
 
 	served int
 	took   time.Duration
-}
-
-type event struct {
-	at time.Duration
-	do func()
 }
 
 func newLane(seed, ceiling int) *lane {
@@ -75,10 +68,15 @@ type score struct {
 func (l *lane) run(w world, d time.Duration) score {
 	l.world, l.served, l.took = w, 0, 0
 	s, end := score{least: math.MaxInt}, l.now+d
-	for at := l.now; w.demand > 0 && at < end; at += time.Duration(l.random.ExpFloat64() / w.demand * 1e9) {
-		l.events = append(l.events, event{at, func() { l.backlog++ }})
+	var arrive func()
+	arrive = func() {
+		if l.backlog++; l.now < end {
+			l.after(time.Duration(l.random.ExpFloat64()/w.demand*1e9), arrive)
+		}
 	}
-	slices.SortStableFunc(l.events, func(a, b event) int { return cmp.Compare(b.at, a.at) })
+	if w.demand > 0 {
+		arrive()
+	}
 	for l.after(d, func() {}); l.now < end; {
 		s.least, s.most = min(s.least, l.search.Settled()), max(s.most, l.search.Settled())
 		for l.running < min(l.search.Limit(), cmp.Or(l.callers, math.MaxInt)) && (l.demand == 0 || l.backlog > 0) {
@@ -87,18 +85,11 @@ func (l *lane) run(w world, d time.Duration) score {
 		for ; len(l.queue) > 0 && (l.slots == 0 || l.crowded > 0 || l.busy < l.slots); l.queue = l.queue[1:] {
 			l.serve(l.queue[0])
 		}
-		next := l.events[len(l.events)-1]
-		l.now, l.events = next.at, l.events[:len(l.events)-1]
-		next.do()
+		l.step()
 	}
 	s.used = float64(l.served) / d.Seconds() / w.capacity(l.ceiling)
 	s.latency = float64(l.took) / float64(l.served) / float64(w.unloaded())
 	return s
-}
-
-func (l *lane) after(d time.Duration, do func()) {
-	i, _ := slices.BinarySearchFunc(l.events, l.now+d, func(e event, at time.Duration) int { return cmp.Compare(at, e.at) })
-	l.events = slices.Insert(l.events, i, event{l.now + d, do})
 }
 
 func (l *lane) attempt() {

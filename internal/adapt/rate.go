@@ -3,41 +3,59 @@
 package adapt
 
 import (
+	"math"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
 )
 
-// The constants of a search. They aim at one refusal in about 250 requests once it has settled.
+// The constants of a search for a rate, chosen in the simulations that test it.
 const (
-	leastDoubt = 0.02
-	firstDoubt = 0.5 // before there is an estimate at all
+	usualBurst = 48    // so many admitted before the first wave say little about the rate
+	miscount   = 0.6   // requests by which an estimate may be too high,
+	leastDoubt = 0.005 // and at least this share of it
+	sameRate   = 0.15  // two rates that differ by this share of a climb count as one
+	keptUp     = 16    // so many admitted in a row show that the server can keep up with a rate
 
-	usualBurst   = 48   // so many admitted before the first wave say little about the rate
-	deepestCut   = 0.5  // of the rate, for a later wave; an idle spell makes an estimate far too low
+	longestClimb = 240  // successes; a settled search has one refusal in about as many requests
+	briskness    = 48   // successes in a climb, times the logarithm of its rise
+	roundTrips   = 8    // the least that a climb takes, so that it cannot outrun its answers
+	urgency      = 20   // the power by which an overdue climb speeds up
 	steepestRise = 1.25 // for one success; the server's burst hides the first few past its limit
-	patience     = 5    // a climb takes patience/doubt successes,
-	roundTrips   = 8    // and at least this many round trips, so that it cannot outrun its answers
 )
 
 // A Rate looks for a server's limit.
 //
 // When a server refuses, its bucket is empty. So what it admitted between two
-// waves of refusals, over the time between them, is its rate, give or take one
-// request. The search drops just under that estimate, by its doubt, and climbs
-// back through it: briskly if the estimate rests on few requests, slowly if on
-// many, and ever faster once the next wave is overdue.
+// waves of refusals, over the time between them, is at most its limit, and the
+// rate that it refused is more. The search drops just under the first and climbs
+// to the second: briskly if they are far apart, and slowly if they are close. If
+// nothing is refused there either, the limit has risen, and the climb speeds up.
 type Rate struct {
 	ceiling pace.Rate
 	floor   float64 // like rate, in requests a second
 	rate    float64
 
-	sent     int64
-	wave     Departure // the request whose refusal began the last wave
-	waveEnd  int64     // the last request sent before that refusal came back
-	refusals int64     // since the wave began, its first included
-	doubt    float64   // in the estimate, as a share of it
-	climbed  float64   // since the wave; at 1 the rate is as far over the estimate as it began under
+	sent  int64
+	wave  wave
+	climb climb
+}
+
+// A wave is the refusals that one excess brings: those of the requests already on
+// their way, and any that follow with nothing admitted in between.
+type wave struct {
+	first    Departure
+	end      int64 // the last request sent before its latest cut
+	refusals int64
+	admitted float64 // between the wave before and this one
+	halvings int     // of the rate, while the server admitted nothing
+}
+
+// A climb is the way up from the cut that a wave began with.
+type climb struct {
+	rate float64 // where it has got to
+	rise float64 // the logarithm of the refused rate over the one it began at
+	done float64 // the share of the rise that is behind it
 }
 
 // A Departure is how things stood when a request was sent.
@@ -51,7 +69,7 @@ type Departure struct {
 // NewRate returns a search that starts at the ceiling, and never falls below one
 // request in longestGap.
 func NewRate(ceiling pace.Rate, longestGap time.Duration) *Rate {
-	return &Rate{ceiling: ceiling, floor: 1 / longestGap.Seconds(), rate: ceiling.PerSecond(), doubt: leastDoubt}
+	return &Rate{ceiling: ceiling, floor: 1 / longestGap.Seconds(), rate: ceiling.PerSecond()}
 }
 
 // Depart records that a request is sent. waited says that the rate held it back.
@@ -60,38 +78,78 @@ func (s *Rate) Depart(now time.Duration, waited bool) Departure {
 	return Departure{s.sent, now, s.rate, waited}
 }
 
-// Refused slows down and reports true, unless d belongs to a wave that has done so already.
+// Refused slows down and reports true, unless d was sent before the last time that it did.
 func (s *Rate) Refused(d Departure) bool {
-	if d.seq <= s.waveEnd {
-		s.refusals++
+	switch w := &s.wave; {
+	case d.seq <= w.end:
+		w.refusals++
 		return false
+	case d.seq == w.end+1 && w.end > 0:
+		// The server may be down, or waiting for its next window, which says nothing of
+		// its limit. So the climb stays where it is, and goes on from the next success.
+		w.end, w.refusals, w.halvings = s.sent, w.refusals+1, w.halvings+1
+		s.set(s.rate / 2)
+	default:
+		admitted := float64(max(d.seq-max(w.first.seq, 1)-w.refusals, 0))
+		under, over := s.bounds(d, admitted)
+		s.set(under)
+		s.wave = wave{first: d, end: s.sent, refusals: 1, admitted: admitted}
+		s.climb = climb{rate: s.rate, rise: max(math.Log(over/s.rate), leastDoubt)}
 	}
-	admitted := float64(max(d.seq-max(s.wave.seq, 1)-s.refusals, 0))
-	if s.wave.seq == 0 {
-		s.doubt = firstDoubt
-		s.set(s.rate * (admitted + 1) / (admitted + 1 + usualBurst))
-	} else {
-		estimate := min((admitted+0.5)/(d.at-s.wave.at).Seconds(), d.rate)
-		// Only requests sent since the last cut have tested the present rate. And a
-		// rate far above the estimate means that the limit has moved.
-		s.doubt = max(1/float64(d.seq-s.waveEnd), (1-estimate/d.rate)/4, leastDoubt)
-		s.set(max(estimate*(1-s.doubt), s.rate*deepestCut))
-	}
-	s.wave, s.waveEnd, s.refusals, s.climbed = d, s.sent, 1, 0
 	return true
+}
+
+// bounds returns rates just under and over the server's limit, when d begins a wave.
+func (s *Rate) bounds(d Departure, admitted float64) (under, over float64) {
+	last := s.wave
+	if last.end == 0 {
+		return s.rate * (admitted + 1) / (admitted + 1 + usualBurst), d.rate
+	}
+	elapsed := max(d.at-last.first.at, 1).Seconds()
+	under, over = min((admitted+0.5)/elapsed, d.rate), max(d.rate, min(admitted/elapsed, last.first.rate))
+
+	// A server with no burst saves nothing up while the rate is low, so the count falls
+	// short of its limit. It gives itself away by refusing at the same rate each time.
+	margin := s.climb.rise * sameRate
+	if margin > leastDoubt && math.Abs(math.Log(d.rate/last.first.rate)) < margin {
+		under = max(under, d.rate*math.Exp(-margin))
+	}
+	under *= 1 - max(miscount/float64(d.seq-last.end), leastDoubt)
+
+	// An idle spell or an outage makes the count far too low. So a cut stops at half,
+	// unless the last wave went deeper and next to nothing has been admitted since.
+	deepest := s.rate / 2
+	if admitted <= 2 {
+		deepest = math.Ldexp(deepest, -last.halvings)
+	}
+	return max(under, deepest), over
 }
 
 // Served speeds up and reports true, if d's success is a reason to.
 func (s *Rate) Served(d Departure) bool {
-	if !d.waited || d.seq <= s.waveEnd || s.AtCeiling() {
+	if !d.waited || d.seq <= s.wave.end || s.AtCeiling() {
 		return false
 	}
-	inFlight := float64(s.sent - d.seq + 1)
-	step := min(s.doubt/patience, 1/(roundTrips*inFlight))
-	s.climbed += step
-	overdue := max(1, s.climbed*s.climbed*s.climbed)
-	s.set(s.rate * min(1+2*s.doubt*step*overdue, steepestRise))
+	c, step := &s.climb, 1/s.climbLength(float64(s.sent-d.seq+1))
+	c.done += step
+	s.set(c.rate * min(1+c.rise*step*max(1, math.Pow(c.done, urgency)), steepestRise))
+	c.rate = s.rate
 	return true
+}
+
+// climbLength returns how many successes the climb should take.
+func (s *Rate) climbLength(inFlight float64) float64 {
+	w := s.wave
+	length := min(briskness/s.climb.rise, longestClimb)
+	// A refusal at a rate that the server was keeping up with may be a stray, so that rate is soon tried again.
+	if excess := s.climb.rise * w.admitted; excess < 2 && w.admitted >= keptUp {
+		length = min(length, 2*w.admitted)
+	}
+	// A server that refuses many at a time is tried less often.
+	length *= min(float64(w.refusals), inFlight)
+	// One that counts in windows shows an excess only at the end of each, so the climb spans several.
+	windows := min(4*w.admitted, longestClimb*float64(w.halvings))
+	return max(length, windows, roundTrips*inFlight)
 }
 
 // SetCeiling changes the ceiling. A search that has found a lower limit stays there.

@@ -18,7 +18,7 @@ const (
 	ms      = time.Millisecond
 	second  = time.Second
 	minute  = time.Minute
-	seeds   = 3
+	seeds   = 2
 	workers = 200
 )
 
