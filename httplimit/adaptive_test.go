@@ -22,6 +22,7 @@ import (
 type server struct {
 	limit   float64
 	latency time.Duration
+	strict  bool // a bucket of one, as nginx is with no burst
 
 	mu              sync.Mutex
 	tokens          float64
@@ -34,6 +35,9 @@ func (s *server) answer(int, *http.Request) *http.Response {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tokens, s.last = min(6, s.tokens+s.limit*time.Since(s.last).Seconds()), time.Now()
+	if s.strict {
+		s.tokens = min(s.tokens, 1)
+	}
 	if s.tokens < 1 {
 		s.refused++
 		return response(429, "")
@@ -107,6 +111,28 @@ func TestAdaptiveFindsTheLimit(t *testing.T) {
 				})
 			})
 		}
+	}
+}
+
+func TestAdaptiveFollowsASlowLimitAndOneWithNoBurst(t *testing.T) {
+	for _, tt := range []struct {
+		limit  float64
+		strict bool
+	}{{2, false}, {2, true}, {2000, true}} {
+		t.Run(fmt.Sprint(tt), func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s := &server{limit: tt.limit, strict: tt.strict}
+				load(t, httplimit.Config{Rate: perSecond(10 * int(tt.limit)), Adaptive: true}, s.answer)
+				for _, limit := range []float64{tt.limit, tt.limit / 2, tt.limit} {
+					thousand := time.Duration(1000 / limit * float64(time.Second))
+					_, refused := s.run(limit, thousand)
+					assert.Less(t, refused, 0.02)
+					used, refused := s.run(limit, thousand)
+					assert.Greater(t, used, 0.95)
+					assert.Less(t, refused, 0.01)
+				}
+			})
+		})
 	}
 }
 
