@@ -27,6 +27,7 @@ const (
 )
 
 // LeakyBucket returns a limit that spaces starts evenly and saves nothing up.
+// From 200,000 a second, the jobs that are due within 10 µs start together.
 func LeakyBucket(r ticker.Rate) Limit { return Limit{leakyBucket, r, 1} }
 
 // TokenBucket returns a limit that lets burst jobs start at once after a lull,

@@ -4,22 +4,13 @@ import (
 	"context"
 
 	"github.com/drip/drip/internal/invalid"
-	"github.com/drip/drip/internal/pace"
-	"github.com/drip/drip/queue"
 	"github.com/drip/drip/ticker"
 )
 
-// leakyTurns is how many turns go round a leaky bucket. With two, the next is
-// already inside while a worker puts the last one back.
-const leakyTurns = 2
-
 // permits is the pool's own bucket. Each permit starts one attempt.
-//
-// A leaky bucket carries turns and not the jobs themselves. The job is chosen
-// when its turn comes out, so jobs can be reordered or withdrawn until then.
 type permits struct {
 	limit  Limit
-	leaky  *queue.LeakyBucket[struct{}]
+	turns  *turns // of a leaky bucket
 	tokens *ticker.TokenBucket
 }
 
@@ -27,12 +18,7 @@ func newPermits(l Limit) (p permits, err error) {
 	p.limit = l
 	switch l.kind {
 	case leakyBucket:
-		// The spare slot is for a turn that has left but is not yet counted out.
-		if p.leaky, err = queue.NewLeakyBucket[struct{}](l.rate, leakyTurns+1); err == nil {
-			for range leakyTurns {
-				p.putTurn()
-			}
-		}
+		p.turns, err = newTurns(l.rate)
 	case tokenBucket:
 		p.tokens, err = ticker.NewTokenBucket(l.rate, l.burst)
 	}
@@ -43,7 +29,7 @@ func newPermits(l Limit) (p permits, err error) {
 func (p *permits) try() bool {
 	switch p.limit.kind {
 	case leakyBucket:
-		return pace.Signalled(p.leaky.C()) && p.putTurn()
+		return p.turns.try()
 	case tokenBucket:
 		return p.tokens.Allow()
 	}
@@ -56,16 +42,8 @@ func (p permits) wait(ctx context.Context) bool {
 	if p.limit.kind == tokenBucket {
 		return p.tokens.Wait(ctx) == nil
 	}
-	select {
-	case <-p.leaky.C():
-		return p.putTurn()
-	case <-ctx.Done():
-		return false
-	}
+	return p.turns.wait(ctx)
 }
-
-// putTurn sends a turn round again. There is always room for it.
-func (p *permits) putTurn() bool { return p.leaky.TryPush(struct{}{}) == nil }
 
 // set changes the limit.
 func (p *permits) set(l Limit) error {
@@ -75,8 +53,9 @@ func (p *permits) set(l Limit) error {
 		return invalid.Value("Limit", l.String(), "a pool made with a Limit; start from LeakyBucket(ticker.Unlimited())")
 	case l.kind != p.limit.kind:
 		return invalid.Value("Limit", l.String(), "the same kind of bucket as "+p.limit.String())
+	case l == p.limit: // new turns would lose what is left of the last one
 	case l.kind == leakyBucket:
-		err = p.leaky.SetRate(l.rate)
+		p.turns, err = p.turns.at(l.rate)
 	default:
 		err = p.setTokens(l)
 	}
@@ -100,7 +79,7 @@ func (p *permits) setTokens(l Limit) error {
 func (p *permits) stop() {
 	switch p.limit.kind {
 	case leakyBucket:
-		p.leaky.Stop()
+		p.turns.bucket.Stop()
 	case tokenBucket:
 		p.tokens.Stop()
 	}
