@@ -1,21 +1,22 @@
-// Package redislimit shares one rate limit among processes, through Redis.
+// Package redislimit shares rate limits among processes, through Redis.
 //
-// A [Limiter] is a token bucket whose level is one Redis key. A caller reserves
-// its place in line with one script call, on Redis's own clock, and sleeps until
-// then, so nobody polls and all are served in order. It is a ticker.Limiter: use
-// it in a pool's Quotas, as a transport's Quota, or with riverlimit.
+// A [Limiter] is a token bucket that is kept in one Redis key, and a [Keyed] is
+// one for each tenant. Use them in a pool's Quotas, as a transport's Quota, or
+// with riverlimit.
 //
-// A caller that wakes late, by more than 4 ms and more than its own permits take
-// to earn, goes to the back of the line. So a process that stalls does not
-// release its waiters all at once.
+// Callers wait in their own process, in order. The process reserves permits for
+// those at the front, on Redis's clock, and they sleep until the permits are due.
+// One call reserves up to 10 ms of the rate, or three round trips' worth if that is
+// more, and processes take turns. While callers come back to back, a process
+// reserves its next turn ahead of them.
+//
+// A permit lapses if it is not used within 4 ms, or within the time that it took
+// to earn. So a process that stalls does not release its waiters all at once.
 package redislimit
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -24,173 +25,153 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-const (
-	// horizon bounds a refill, a hold and a wait, so that every time fits in a Lua number.
-	horizon = 10 * 365 * 24 * time.Hour
-
-	lateness      = 4 * time.Millisecond  // with which a place may still be used
-	staleNews     = time.Second           // a waiter asks about holds if nobody has heard from Redis for this long
-	cancelTimeout = 50 * time.Millisecond // for giving a place back, after the caller's context has ended
-)
-
 // ErrUnavailable matches the error from a call that Redis failed, or did not
-// answer within a second.
-var ErrUnavailable = errors.New("drip: Redis is unavailable")
+// answer within a second. It matches ticker.ErrUnavailable in turn.
+var ErrUnavailable error = unavailable{}
 
-// A Limiter is one process's handle on a shared limit. It is safe for concurrent
-// use, and needs no closing.
+type unavailable struct{}
+
+func (unavailable) Error() string { return "drip: Redis is unavailable" }
+func (unavailable) Unwrap() error { return ticker.ErrUnavailable }
+
+// A Limiter is one process's handle on a shared limit. It is a ticker.Charger. It
+// is safe for concurrent use, and needs no closing.
 type Limiter struct {
-	link     link
-	rate     ticker.Rate
-	burst    int
+	keyed    *Keyed
+	key      string // within keyed
 	fallback atomic.Pointer[ticker.Limiter]
 }
 
 // New returns the limiter that is kept under key, exactly as given. It does not
 // contact Redis. The burst must refill within ten years.
 //
-// The rate is not stored: each process pays for its permits at its own. If two
-// disagree, as during a rollout, the total stays within the higher limit.
+// Redis stores how many permits are left, so a new rate or burst applies at once.
+// If two processes disagree, as during a rollout, the total stays within the
+// higher limit.
 func New(client redis.UniversalClient, key string, r ticker.Rate, burst int) (*Limiter, error) {
-	switch {
-	case client == nil:
-		return nil, invalid("client", "nil", "a go-redis client")
-	case key == "":
+	if client != nil && key == "" {
 		return nil, invalid("key", `""`, "a name")
-	case r.PerSecond() == 0:
-		return nil, invalid("rate", r.String(), "a positive count per positive span, or ticker.Unlimited()")
-	case burst < 1 || float64(burst)/r.PerSecond() > horizon.Seconds():
-		return nil, invalid("burst", fmt.Sprint(burst), fmt.Sprintf("1 or more, and at most what %v earns in ten years", r))
 	}
-	return &Limiter{link: link{client: client, key: key}, rate: r, burst: burst}, nil
-}
-
-func invalid(field, got, want string) error {
-	return fmt.Errorf("%w %s: got %s, want %s", ticker.ErrInvalid, field, got, want)
+	keyed, err := NewKeyed(client, key, func(string) (ticker.Rate, int) { return r, burst })
+	if err != nil {
+		return nil, err
+	}
+	if _, err := newPlan(r, burst); err != nil {
+		return nil, err
+	}
+	return &Limiter{keyed: keyed}, nil
 }
 
 // SetFallback makes waits use local while Redis is unavailable, and not fail. Give
-// it this process's share of the rate. TryN uses it too, if it is a ticker.Meter
-// or a ticker.Window. A nil local undoes this.
+// it this process's share of the rate. Those still waiting for it return to the
+// shared limit when Redis does. TryN uses it too, if it is a ticker.Meter or a
+// ticker.Window, and a charge is settled with it if it is a ticker.Charger. A nil
+// local undoes this.
 func (l *Limiter) SetFallback(local ticker.Limiter) { l.fallback.Store(&local) }
-
-// fallbackFor returns the limiter to use after err, or nil.
-func (l *Limiter) fallbackFor(err error) ticker.Limiter {
-	if local := l.fallback.Load(); local != nil && errors.Is(err, ErrUnavailable) {
-		return *local
-	}
-	return nil
-}
 
 // Wait is WaitN(ctx, 1).
 func (l *Limiter) Wait(ctx context.Context) error { return l.WaitN(ctx, 1) }
 
-// WaitN takes n permits, first come, first served. More than the burst is
-// ticker.ErrTooLarge. If they cannot be due by ctx's deadline it reserves nothing,
-// and fails at once with an error that matches context.DeadlineExceeded. If ctx
-// is cancelled, the place is given back unless someone has joined behind it.
+// WaitN takes n permits. A process's callers are served in order, and processes
+// take turns. More than the burst is ticker.ErrTooLarge.
+//
+// As soon as it is plain that the permits cannot be due by ctx's deadline, WaitN
+// fails with an error that matches context.DeadlineExceeded, and for which
+// os.IsTimeout is true. If ctx ends, whatever was reserved is given back.
 func (l *Limiter) WaitN(ctx context.Context, n int) error {
-	if err := l.check(ctx, n); err != nil || n == 0 {
-		return err
-	}
-	// The allowance doubles, so that a process that is always late still gets through.
-	for allowance := max(lateness, l.earning(n)); ; {
-		req := l.request(opTake, n, horizon)
-		if deadline, ok := ctx.Deadline(); ok {
-			req.span = min(time.Until(deadline), horizon)
-		}
-		late, void, err := l.takePlace(ctx, req)
-		if errors.Is(err, context.Canceled) {
-			l.giveBack(ctx, req)
-		}
-		if local := l.fallbackFor(err); local != nil {
-			return local.WaitN(ctx, n)
-		}
-		if err != nil || !void && late <= allowance {
-			return err
-		}
-		if !void {
-			allowance *= 2
-		}
-	}
+	_, err := l.take(ctx, n, waitOn)
+	return err
 }
 
-// takePlace reserves a place and sleeps until then. The place is void if a hold
-// now covers it, or if Redis has lost the line that it was in.
-func (l *Limiter) takePlace(ctx context.Context, req request) (late time.Duration, void bool, err error) {
-	place, err := l.link.call(ctx, req)
+// Charge is WaitN for an estimate. settle, which counts once, replaces n with what
+// was really used: it refunds the difference to all processes, or leaves a debt
+// for them to wait off. A negative used keeps the estimate.
+//
+// settle does not wait for Redis. If Redis is unavailable, or the client is
+// closed before the call is made, the estimate stands.
+func (l *Limiter) Charge(ctx context.Context, n int) (settle func(used int), err error) {
+	correct, err := l.take(ctx, n, chargeOn)
 	if err != nil {
-		return 0, false, err
+		return nil, err
 	}
-	if place.wait() > req.span {
-		return 0, false, fmt.Errorf("drip: the next permit is %v away: %w", place.wait(), context.DeadlineExceeded)
-	}
-	due := l.link.news.localTime(place.due)
-	select {
-	case <-time.After(time.Until(due)):
-	case <-ctx.Done():
-		return 0, false, ctx.Err()
-	}
-	late = time.Since(due)
-	if l.link.news.age() > staleNews {
-		_, _ = l.link.call(ctx, request{op: opLook}) // if this fails, the place stands
-	}
-	return late, l.link.news.voids(place), nil
+	var settled atomic.Bool
+	return func(used int) {
+		if !settled.Swap(true) && used >= 0 {
+			correct(used)
+		}
+	}, nil
 }
 
-// giveBack undoes req if it is still last in line. If that fails, one place goes unused.
-func (l *Limiter) giveBack(ended context.Context, req request) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ended), cancelTimeout)
-	defer cancel()
-	req.op = opCancel
-	_, _ = l.link.call(ctx, req)
+// take gets n permits from Redis or, for as long as that is unavailable, from the fallback.
+func (l *Limiter) take(ctx context.Context, n int, pay payment) (settle func(used int), err error) {
+	p, err := l.check(ctx, n)
+	if err != nil {
+		return nil, err
+	}
+	t, key := &l.keyed.table, l.redisKey()
+	for {
+		var takenAt instant
+		if n > 0 {
+			takenAt, err = t.wait(ctx, key, p, permits(n))
+		}
+		local := l.fallbackFor(err)
+		if local == nil {
+			return func(used int) { l.settle(takenAt, n, used) }, err
+		}
+		outage, stop := t.link.untilBack(ctx)
+		settle, err = pay(outage, local, n)
+		recalled := err != nil && outage.Err() != nil && ctx.Err() == nil
+		if stop(); !recalled {
+			t.link.probe(key, p) // there may be no new callers to do it
+			return settle, err
+		}
+	}
+}
+
+func (l *Limiter) settle(takenAt instant, estimate, used int) {
+	if p, err := l.keyed.plan(l.key); err == nil { // a plan that has gone bad fails the next wait, which can say so
+		l.keyed.table.settle(l.redisKey(), p, takenAt, permits(estimate), permits(used))
+	}
 }
 
 // TryN takes n permits, or takes nothing and says how long until it could.
 func (l *Limiter) TryN(ctx context.Context, n int) (wait time.Duration, ok bool, err error) {
-	if err := l.check(ctx, n); err != nil || n == 0 {
+	p, err := l.check(ctx, n)
+	if err != nil || n == 0 {
 		return 0, err == nil, err
 	}
-	place, err := l.link.call(ctx, l.request(opTake, n, 0))
-	if local, can := l.fallbackFor(err).(interface {
-		TryN(n int) (time.Duration, bool)
-	}); can {
+	all := permits(n)
+	wait, ok, err = l.keyed.table.send(ctx, l.redisKey(), p, take(unnamed, ask{first: all, least: all, most: all}))
+	if local, can := l.fallbackFor(err).(trier); can {
 		wait, ok = local.TryN(n)
 		return wait, ok, nil
 	}
-	return place.wait(), err == nil && place.wait() == 0, err
+	return wait, ok, err
 }
 
 // Hold stops every process from taking permits for d, as after a 429. They then
 // resume at the rate, with no burst. A hold never shortens another, and lasts ten
 // years at most.
 //
-// A place already reserved inside the hold is given up, and its caller joins the
-// line again, once its process has heard of the hold. That is with the process's
-// next call to Redis, and within a second at most.
+// Permits already reserved inside the hold are given up once their process has
+// heard of it. That is with the process's next call to Redis, and within about a
+// second at most.
 func (l *Limiter) Hold(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
+	p, err := l.keyed.plan(l.key)
+	if err != nil || d <= 0 {
+		return err
 	}
-	_, err := l.link.call(ctx, l.request(opHold, 1, min(d, horizon)))
+	_, _, err = l.keyed.table.send(ctx, l.redisKey(), p, hold(min(d, horizon)))
 	return err
 }
 
-func (l *Limiter) check(ctx context.Context, n int) error {
-	switch {
-	case n < 0:
-		return invalid("number of permits", fmt.Sprint(n), "zero or more")
-	case n > l.burst:
-		return fmt.Errorf("%w: asked for %d, at most %d", ticker.ErrTooLarge, n, l.burst)
+func (l *Limiter) redisKey() string { return l.keyed.prefix + l.key }
+
+// check returns the plan under which to take n permits.
+func (l *Limiter) check(ctx context.Context, n int) (plan, error) {
+	p, err := l.keyed.plan(l.key)
+	if err != nil {
+		return p, err
 	}
-	return ctx.Err()
-}
-
-func (l *Limiter) request(op op, n int, span time.Duration) request {
-	return request{op: op, caller: rand.Text(), cost: l.earning(n), slack: l.earning(l.burst - n), span: span}
-}
-
-// earning returns the time in which n permits are earned, rounded up to Redis's microsecond.
-func (l *Limiter) earning(n int) time.Duration {
-	return time.Duration(math.Ceil(float64(n)*1e6/l.rate.PerSecond())) * time.Microsecond
+	return p, cmp.Or(p.check(permits(n)), ctx.Err())
 }

@@ -109,17 +109,17 @@ func TestADeadlineThatCannotBeMetReservesNothing(t *testing.T) {
 	p.expect(1, time.Hour)
 }
 
-func TestOnlyTheEndOfTheLineIsGivenBack(t *testing.T) {
-	p := newProcess(t, startRedis(t), hourly, 1)
-	p.expect(1, 0)
-	_, first := p.join(t.Context())
-	_, second := p.join(t.Context())
-	p.expect(1, 3*time.Hour)
+func TestAPlaceIsGivenBackFromAnywhereInTheLine(t *testing.T) {
+	s := startRedis(t)
+	a, b := newProcess(t, s, hourly, 1), newProcess(t, s, hourly, 1)
+	a.expect(1, 0)
+	_, first := a.join(t.Context())
+	_, second := b.join(t.Context())
+	a.expect(1, 3*time.Hour)
 	first()
-	p.expect(1, 3*time.Hour)
+	a.expect(1, time.Hour)
 	second()
-	require.Eventually(t, func() bool { return p.client.HGet(t.Context(), key, "last").Val() == "" }, time.Minute, time.Millisecond)
-	p.expect(1, 2*time.Hour)
+	b.expect(1, time.Hour)
 }
 
 // twice sends each script call twice, as go-redis does after a network error.
@@ -130,19 +130,23 @@ func (c twice) EvalSha(ctx context.Context, sha string, keys []string, args ...a
 	return c.Client.EvalSha(ctx, sha, keys, args...)
 }
 
-func TestACallThatIsSentTwiceGivesBackOnce(t *testing.T) {
-	p := newProcess(t, startRedis(t), hourly, 1)
+func TestACallThatIsSentTwiceCountsOnce(t *testing.T) {
+	p := newProcess(t, startRedis(t), hourly, 10)
 	p.expect(1, 0)
-	l, err := redislimit.New(twice{p.client}, key, hourly, 1)
+	l, err := redislimit.New(twice{p.client}, key, hourly, 10)
 	require.NoError(t, err)
-	_, leave := process{l, p.client, t}.join(t.Context())
-	require.Eventually(t, func() bool {
-		wait, _, _ := p.TryN(t.Context(), 1)
-		return wait > 150*time.Minute
-	}, time.Minute, time.Millisecond)
+	doubled := process{l, p.client, t}
+	settle, err := l.Charge(t.Context(), 5)
+	require.NoError(t, err)
+	doubled.expect(10, 6*time.Hour)
+	settle(3)
+	doubled.expect(10, 4*time.Hour)
+	doubled.expect(6, 0)
+
+	_, leave := doubled.join(t.Context())
+	p.expect(1, 2*time.Hour)
 	leave()
-	require.Eventually(t, func() bool { return p.client.HGet(t.Context(), key, "last").Val() == "" }, time.Minute, time.Millisecond)
-	p.expect(1, 2*time.Hour) // one place is wasted, and none is made up
+	doubled.expect(1, time.Hour)
 }
 
 func TestAHoldStopsOtherProcessesAndLeavesNoBurst(t *testing.T) {
@@ -167,14 +171,14 @@ func TestAHoldRecallsAPlaceThatAnotherProcessHasReserved(t *testing.T) {
 	assert.ErrorIs(t, <-result, context.DeadlineExceeded)
 }
 
-func TestProcessesThatDisagreePayAtTheirOwnRates(t *testing.T) {
+func TestProcessesThatDisagreeWaitAtTheirOwnRates(t *testing.T) {
 	s := startRedis(t)
 	slow, fast := newProcess(t, s, hourly, 1), newProcess(t, s, ticker.Per(6, time.Hour), 1)
 	fast.expect(1, 0)
-	slow.expect(1, 10*time.Minute)
+	slow.expect(1, time.Hour)
 	_, leave := slow.join(t.Context())
 	defer leave()
-	fast.expect(1, 70*time.Minute)
+	fast.expect(1, 10*time.Minute)
 }
 
 // The literal here is format 1. Every later release must read it.
@@ -187,8 +191,8 @@ func TestTheStoredForm(t *testing.T) {
 	p.expect(1, 0)
 
 	stored := p.client.HGetAll(ctx, key).Val()
-	assert.Len(t, stored["last"], 26)
-	assert.Equal(t, map[string]string{"v": "1", "since": micros(-time.Hour), "full": micros(2 * time.Hour), "hold": "0", "last": stored["last"]}, stored)
+	assert.NotEmpty(t, stored["last"])
+	assert.Subset(t, stored, map[string]string{"v": "1", "since": micros(-time.Hour), "full": micros(2 * time.Hour), "hold": "0"})
 	assert.InDelta(t, 2*time.Hour, p.client.PTTL(ctx, key).Val(), slack, "it expires once it has refilled")
 	assert.Equal(t, []string{key}, p.client.Keys(ctx, "*").Val())
 }

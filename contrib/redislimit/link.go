@@ -2,7 +2,6 @@ package redislimit
 
 import (
 	"context"
-	_ "embed" // for the script
 	"errors"
 	"fmt"
 	"log/slog"
@@ -17,127 +16,145 @@ const (
 	callTimeout = time.Second
 	probeEvery  = 100 * time.Millisecond
 	outageLasts = time.Second // after the last failure, unless a probe ends it sooner
+
+	// maxCalls bounds the calls that a Keyed has under way. More would queue in the
+	// client for a connection, and that time would be mistaken for a slow Redis.
+	maxCalls = 32
 )
-
-var (
-	//go:embed limit.lua
-	source string
-	script = redis.NewScript(source)
-)
-
-type op string
-
-const (
-	opTake   op = "take"
-	opCancel op = "cancel"
-	opHold   op = "hold"
-	opLook   op = "look"
-)
-
-// A request is the script's arguments, which it describes.
-type request struct {
-	op                op
-	caller            string
-	cost, slack, span time.Duration
-}
-
-// A reply is the script's answer, in microseconds on Redis's clock.
-type reply struct{ now, due, hold, since int64 }
-
-func (r reply) wait() time.Duration { return time.Duration(r.due-r.now) * time.Microsecond }
 
 // A link runs the script. During an outage it fails calls at once, so that they do
 // not each wait for a timeout, and sends a probe in their place.
 type link struct {
 	client redis.UniversalClient
-	key    string
-	news   news
+	slots  chan struct{} // one for each call under way
 
-	mu       sync.Mutex
-	failure  error // of the last call to end
+	mu     sync.Mutex
+	outage *outage // nil while Redis answers
+}
+
+// An outage lasts from a call that fails until one that does not.
+type outage struct {
+	over context.Context // ends with it
+	end  context.CancelFunc
+
+	failure  error // the latest
 	failedAt time.Time
 	probing  bool
 }
 
-// call returns when ctx ends or after callTimeout. By default go-redis heeds
-// neither, so the script runs in a goroutine, which the client's own timeouts end.
+func newLink(client redis.UniversalClient) *link {
+	return &link{client: client, slots: make(chan struct{}, maxCalls)}
+}
+
+// call sends req once it has a slot. It takes only values from ctx, since a
+// caller's short deadline must neither count as an outage nor hide one.
 func (k *link) call(ctx context.Context, req request) (reply, error) {
-	if err := k.outage(); err != nil {
+	k.slots <- struct{}{}
+	defer func() { <-k.slots }()
+	if err := k.knownFailure(); err != nil {
+		k.probe(req.key, req.plan)
 		return reply{}, err
 	}
 	return k.send(ctx, req)
 }
 
+// send returns after callTimeout at most. By default go-redis heeds no deadline,
+// so the script runs in a goroutine, which the client's own timeouts end.
 func (k *link) send(ctx context.Context, req request) (reply, error) {
 	type result struct {
 		reply reply
 		err   error
 	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
 	done := make(chan result, 1)
-	// A caller's short deadline must neither count as an outage nor hide one.
-	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-	inTime := context.AfterFunc(bounded, func() {
-		done <- result{err: k.record(fmt.Errorf("%w: no answer in %v", ErrUnavailable, callTimeout))}
-	})
 	go func() {
-		defer cancel()
-		if r, err := k.run(bounded, req); inTime() {
-			done <- result{r, k.record(err)}
-		}
+		r, err := k.run(ctx, req)
+		done <- result{r, err}
 	}()
+	var r result
 	select {
-	case r := <-done:
-		return r.reply, r.err
+	case r = <-done:
 	case <-ctx.Done():
-		return reply{}, ctx.Err()
+		r.err = fmt.Errorf("%w: no answer in %v", ErrUnavailable, callTimeout)
 	}
+	if k.record(r.err) { // with a fallback, no caller would hear of it
+		slog.Warn("drip: shared limit is unavailable", "key", req.key, "err", r.err)
+	}
+	return r.reply, r.err
 }
 
-func (k *link) run(ctx context.Context, req request) (reply, error) {
+func (k *link) run(ctx context.Context, req request) (r reply, err error) {
 	sent := time.Now()
-	n, err := script.Run(ctx, k.client, []string{k.key},
-		string(req.op), req.caller, req.cost.Microseconds(), req.slack.Microseconds(), req.span.Microseconds()).Int64Slice()
+	numbers, err := script.Run(ctx, k.client, []string{req.key}, req.args()...).Int64Slice()
+	if err == nil {
+		r, err = req.parse(numbers)
+	}
 	switch {
 	case redis.HasErrorPrefix(err, "NOTDRIP"):
-		return reply{}, invalid("key", strconv.Quote(k.key)+", which holds something else or a later format", "an unused key, or a limit in format 1")
+		return r, invalid("key", strconv.Quote(req.key)+", which holds something else or a later format", "an unused key, or a limit in format 1")
+	case errors.Is(err, redis.ErrClosed):
+		return r, fmt.Errorf("%w: %w", ErrUnavailable, err)
 	case err != nil:
 		// The cause is text only, or a timeout here would match the caller's own deadline.
-		return reply{}, fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
+		return r, fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
 	}
-	r := reply{now: n[0], due: n[1], hold: n[2], since: n[3]}
-	k.news.hear(r, sent, time.Now())
+	r.sent, r.received = sent, time.Now()
 	return r, nil
 }
 
-// outage returns the error for a call that is not worth sending now, or nil.
-func (k *link) outage() error {
+// knownFailure returns the error for a call that is not worth sending now, or nil.
+func (k *link) knownFailure() error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.failure == nil || k.probing {
-		return k.failure
+	if o := k.outage; o != nil && (o.probing || time.Since(o.failedAt) <= outageLasts) {
+		return o.failure
 	}
-	switch age := time.Since(k.failedAt); {
-	case age > outageLasts:
-		return nil
-	case age > probeEvery:
-		k.probing = true
-		go func() { _, _ = k.send(context.Background(), request{op: opLook}) }() // record gets the result
-	}
-	return k.failure
+	return nil
 }
 
-// record notes how a call ended, and returns its error.
-func (k *link) record(err error) error {
-	var failure error
-	if errors.Is(err, ErrUnavailable) {
-		failure = err
-	}
+// probe finds out in the background whether an outage is over, if it is time to.
+func (k *link) probe(key string, p plan) {
 	k.mu.Lock()
-	began := failure != nil && k.failure == nil
-	k.failure, k.failedAt, k.probing = failure, time.Now(), false
-	k.mu.Unlock()
-	if began { // with a fallback, no caller would hear of it
-		slog.Warn("drip: shared limit is unavailable", "key", k.key, "err", err)
+	defer k.mu.Unlock()
+	if o := k.outage; o != nil && !o.probing && time.Since(o.failedAt) > probeEvery {
+		o.probing = true
+		go func() { _, _ = k.send(context.Background(), request{key: key, caller: newCaller(), plan: p}) }() // record gets the result
 	}
-	return err
+}
+
+// record notes how a call ended, and reports whether that is news worth logging.
+func (k *link) record(err error) (began bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if !errors.Is(err, ErrUnavailable) {
+		if k.outage != nil {
+			k.outage.end()
+			k.outage = nil
+		}
+		return false
+	}
+	if k.outage == nil {
+		k.outage = new(outage)
+		k.outage.over, k.outage.end = context.WithCancel(context.Background())
+		began = !errors.Is(err, redis.ErrClosed) // a program that is ending may have permits to give back
+	}
+	k.outage.failure, k.outage.failedAt, k.outage.probing = err, time.Now(), false
+	return began
+}
+
+// untilBack returns a context that ends with ctx, or as soon as Redis answers again.
+func (k *link) untilBack(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.outage == nil {
+		cancel()
+		return ctx, cancel
+	}
+	stop := context.AfterFunc(k.outage.over, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+	}
 }

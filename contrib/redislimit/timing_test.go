@@ -3,6 +3,7 @@ package redislimit_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -31,10 +32,18 @@ type answer struct {
 	err        error
 }
 
-func (c *scripted) EvalSha(context.Context, string, []string, ...any) *redis.Cmd {
+func (c *scripted) EvalSha(_ context.Context, _ string, _ []string, args ...any) *redis.Cmd {
 	now, a := time.Now().Add(24*time.Hour), c.answer(int(c.calls.Add(1)))
 	time.Sleep(a.delay)
-	return redis.NewCmdResult([]any{now.UnixMicro(), now.Add(a.wait).UnixMicro(), now.Add(a.hold).UnixMicro(), a.since}, a.err)
+	reply := []any{now.UnixMicro(), int64(0), a.since}
+	if a.hold > 0 {
+		reply[1] = now.Add(a.hold).UnixMicro()
+	}
+	if last, _ := args[len(args)-1].(string); strings.HasPrefix(last, "take") {
+		due := now.Add(a.wait).UnixMicro()
+		reply = append(reply, due, due, int64(1), int64(0))
+	}
+	return redis.NewCmdResult(reply, a.err)
 }
 
 // newScripted returns a limiter of 1,000/s. The last answer repeats.
@@ -58,9 +67,10 @@ func TestWhenAWaitEnds(t *testing.T) {
 		"a little late is used":              {[]answer{{wait: ms, delay: 5 * ms}}, 5 * ms, 1},
 		"too late goes to the back":          {[]answer{{wait: ms, delay: 6 * ms}, {wait: 20 * ms}}, 26 * ms, 2},
 		"always late still gets through":     {[]answer{{delay: 20 * ms}}, 80 * ms, 4},
-		"a long wait asks about holds":       {[]answer{{wait: 2000 * ms}, {}}, 2000 * ms, 2},
-		"and gives way to one":               {[]answer{{wait: 2000 * ms}, {hold: 500 * ms}, {wait: 500 * ms, hold: 500 * ms}}, 2500 * ms, 3},
-		"a lost line is joined again":        {[]answer{{wait: 2000 * ms}, {since: 7}, {wait: 10 * ms, since: 7}}, 2010 * ms, 3},
+		// These ask 10 ms before the permit is due.
+		"a long wait asks about holds": {[]answer{{wait: 2000 * ms}, {}}, 2000 * ms, 2},
+		"and gives way to one":         {[]answer{{wait: 2000 * ms}, {hold: 500 * ms}, {wait: 500 * ms, hold: 500 * ms}}, 2490 * ms, 3},
+		"a lost line is joined again":  {[]answer{{wait: 2000 * ms}, {since: 7}, {wait: 10 * ms, since: 7}}, 2000 * ms, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -88,7 +98,7 @@ func TestASilentRedisHoldsNoCallerPastItsContextOrASecond(t *testing.T) {
 		require.ErrorIs(t, err, redislimit.ErrUnavailable)
 		require.NotErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorIs(t, l.Wait(t.Context()), redislimit.ErrUnavailable)
-		assert.Equal(t, 1010*ms, time.Since(start), "in an outage, calls fail at once")
+		assert.Equal(t, time.Second, time.Since(start), "in an outage, calls fail at once")
 		time.Sleep(time.Minute)
 	})
 }
