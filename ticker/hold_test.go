@@ -84,7 +84,9 @@ func TestRemaining(t *testing.T) {
 			assert.Equal(t, full, gotFull, why)
 		}
 		expect(5, 0, "new")
-		require.True(t, m.Allow() && m.Allow() && m.Allow())
+		for range 3 {
+			require.True(t, m.Allow())
+		}
 		time.Sleep(500 * time.Millisecond)
 		expect(2, 2500*time.Millisecond, "half a permit is not free")
 		result := waiter(t.Context(), m, 4)

@@ -12,8 +12,7 @@ import (
 // A Keyed is a [Meter] for each key, such as a tenant or a client's address.
 //
 // A new key starts full, and is forgotten soon after it is full again. So memory
-// follows the keys that are in use, at about 250 bytes each. A Keyed has no
-// goroutine and needs no stopping.
+// follows the keys that are in use. A Keyed has no goroutine and needs no stopping.
 type Keyed struct {
 	limit  func(key string) (r Rate, burst int)
 	seed   maphash.Seed

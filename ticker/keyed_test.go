@@ -92,7 +92,7 @@ func TestAKeyIsRememberedUntilItHasRefilled(t *testing.T) {
 			allowAll(l)
 			time.Sleep(day - 1)
 			assert.Equal(t, 23, allowAll(l))
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 		}
 	})
 }

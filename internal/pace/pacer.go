@@ -60,13 +60,6 @@ func (p *Pacer) Rest(t *time.Ticker) {
 	p.asleep = false
 }
 
-// Due returns the instant at which the next permit is due.
-func (p *Pacer) Due() time.Duration {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.bucket.Due(1)
-}
-
 // Rate returns the bucket's rate.
 func (p *Pacer) Rate() Rate {
 	p.mu.Lock()
