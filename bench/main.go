@@ -29,7 +29,10 @@ type section struct {
 var sections = []section{
 	{"machine", machine},
 	{"pools", pools},
+	{"targets", targets},
+	{"top", topRate},
 	{"map", orderedMaps},
+	{"processors", processors},
 	{"allow", allow},
 	{"keyed", keyedAllow},
 	{"flood", keyFlood},
@@ -41,6 +44,7 @@ var sections = []section{
 	{"follow", follow},
 	{"strict", strict},
 	{"redis", sharedLimit},
+	{"scaling", scaling},
 }
 
 func main() {

@@ -20,6 +20,9 @@ import (
 
 const workers, capacity = 64, 1024
 
+// A limit this high never makes a job wait, so only its bookkeeping is measured.
+const tooFast, fastBurst = 1_000_000_000, 4096
+
 var background = context.Background()
 
 // An opener starts a pool whose every job is job. finish waits for them all, and ends the pool.
@@ -119,7 +122,6 @@ func inParallel(goroutines, n int, op func()) {
 }
 
 func pools() table {
-	const tooFast, burst = 1_000_000_000, 4096
 	cancellable, cancel := context.WithCancel(background)
 	defer cancel()
 	peers := []entry{{"pond", pondPool}, {"ants", antsPool}, {"conc", concPool}, {"errgroup", errGroup}, {"bare channel", bareChannel}}
@@ -127,11 +129,11 @@ func pools() table {
 		{"drip", dripPool(background, pool.Limit{})},
 		{"drip, with a context of your own", dripPool(cancellable, pool.Limit{})},
 	}, peers, []entry{
-		{"drip, token bucket", dripPool(background, pool.TokenBucket(ticker.Per(tooFast, time.Second), burst))},
+		{"drip, token bucket", dripPool(background, pool.TokenBucket(ticker.Per(tooFast, time.Second), fastBurst))},
 		{"drip, leaky bucket", dripPool(background, pool.LeakyBucket(ticker.Per(tooFast, time.Second)))},
 	})
 	for _, e := range peers {
-		entries = append(entries, entry{e.name + " with x/time", withXTime(e.open, tooFast, burst)})
+		entries = append(entries, entry{e.name + " with x/time", withXTime(e.open, tooFast, fastBurst)})
 	}
 
 	n, allocs := scaled(400_000), make([]float64, len(entries))

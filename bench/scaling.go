@@ -1,0 +1,226 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+// A path is one thing that a pool does to n jobs, keys, waiters or batches.
+type path struct {
+	name    string
+	n       int
+	prepare func(r *rig) (work func())
+}
+
+// A waiter is a goroutine with a stack, so there are fewer of them.
+const someJobs, someWaiters = 10_000, 2_000
+
+var paths = []path{
+	{"submit jobs of ten priorities", someJobs, func(r *rig) func() {
+		r.cfg.Priority = func(i int) int { return i % 10 }
+		return r.open().fill
+	}},
+	{"submit and run jobs, each of its own priority", someJobs, func(r *rig) func() {
+		r.cfg.Priority = scatter
+		return steps(r.open().fill, r.drain)
+	}},
+	{"submit and run jobs, each with its own key", someJobs, func(r *rig) func() {
+		return steps(r.keyed().open().fill, r.drain)
+	}},
+	{"submit and run jobs of one ordered key", someJobs, func(r *rig) func() {
+		r.cfg.Keys = pool.Keys[int]{Of: sameName, Ordered: true}
+		return steps(r.open().fill, r.drain)
+	}},
+	{"submit and run batches of ten", someJobs, func(r *rig) func() {
+		r.batch.MaxSize = 10
+		return steps(r.open().fill, r.drain)
+	}},
+	{"submit delayed jobs", someJobs, func(r *rig) func() { return r.open().fillDelayed }},
+	{"run keys that share a quota", someJobs, func(r *rig) func() {
+		meter := must(ticker.NewMeter(ticker.Per(tooFast, time.Second), fastBurst))
+		r.cfg.Quotas = []pool.Quota[int]{{Limiter: meter, Cost: func(i int) int { return 1 + i%10 }}}
+		r.keyed().open().fill()
+		return r.drain
+	}},
+	{"run keys that each have a quota", someJobs, func(r *rig) func() {
+		quotas := must(ticker.NewKeyed(func(string) (ticker.Rate, int) { return ticker.Per(1, time.Second), 1 }))
+		r.cfg.Quotas = []pool.Quota[int]{{For: quotas.For}}
+		r.keyed().open().fill()
+		return r.drain
+	}},
+	{"block submitters, and let them in", someWaiters, func(r *rig) func() {
+		r.cfg.Capacity = 1
+		return steps(r.open().block, r.drain)
+	}},
+	{"the same, each with its own key and priority", someWaiters, func(r *rig) func() {
+		r.cfg.Capacity, r.cfg.Priority = 1, scatter
+		return steps(r.keyed().open().block, r.drain)
+	}},
+	{"the same, two to each full key", someWaiters, func(r *rig) func() {
+		r.cfg.Keys = pool.Keys[int]{Of: func(i int) string { return r.names[i/3] }, Capacity: 1}
+		return steps(r.open().block, r.drain)
+	}},
+	{"cancel blocked submitters", someWaiters, func(r *rig) func() {
+		r.cfg.Capacity = 1
+		r.open().block()
+		return r.leave
+	}},
+	{"cancel waiting calls of Do", someWaiters, func(r *rig) func() {
+		r.open().call()
+		return r.leave
+	}},
+	{"hold keys with Throttled", someJobs, func(r *rig) func() {
+		r.cfg.MaxAttempts, r.result = 2, pool.Throttled(nil, time.Hour)
+		r.keyed().open().fill()
+		return r.failAll
+	}},
+	{"hold one key, once for each job", someJobs, func(r *rig) func() {
+		r.cfg.Keys.Of, r.result = sameName, pool.Throttled(nil, time.Nanosecond)
+		r.open().fill()
+		return r.failAll
+	}},
+	{"open breakers", someJobs, func(r *rig) func() {
+		r.cfg.MaxAttempts, r.result = 2, errors.New("down")
+		r.cfg.Breaker = pool.Breaker{Failures: 1, Cooldown: time.Hour}
+		r.keyed().open().fill()
+		return r.failAll
+	}},
+	{"probe one broken key, once for each job", someWaiters, func(r *rig) func() {
+		r.cfg.Breaker, r.result = pool.Breaker{Failures: 1, Cooldown: time.Nanosecond}, errors.New("down")
+		r.open().fill()
+		return r.failAll
+	}},
+	{"pause, refresh and resume keys", someJobs, func(r *rig) func() {
+		r.keyed().open().fill()
+		refresh := func(key string) { check(r.p.RefreshKey(key)) }
+		return func() {
+			for _, control := range []func(string){r.p.PauseKey, refresh, r.p.ResumeKey} {
+				for _, key := range r.names {
+					control(key)
+				}
+			}
+		}
+	}},
+	{"remove every other job", someJobs, func(r *rig) func() {
+		r.open().fill()
+		return r.removeHalf
+	}},
+	{"the same, delayed and each with its own key", someJobs, func(r *rig) func() {
+		r.keyed().open().fillDelayed()
+		return r.removeHalf
+	}},
+	{"submit and expire jobs", someJobs, func(r *rig) func() {
+		r.cfg.MaxAge = 20 * time.Millisecond
+		return steps(r.open().fill, r.awaitExpiry)
+	}},
+	{"the same, each with its own key", someJobs, func(r *rig) func() {
+		r.cfg.MaxAge = 20 * time.Millisecond
+		return steps(r.keyed().open().fill, r.awaitExpiry)
+	}},
+	{"shed jobs", someJobs, func(r *rig) func() {
+		r.cfg.Shed = true
+		r.open().fill()
+		return r.shedAll
+	}},
+	{"the same, delayed and each with its own key", someJobs, func(r *rig) func() {
+		r.cfg.Shed = true
+		r.keyed().open().fillDelayed()
+		return r.shedAll
+	}},
+	{"merge one job into each", someJobs, func(r *rig) func() {
+		r.cfg.Coalesce = pool.Coalesce[int]{ID: r.name, Merge: func(_, next int) int { return next }}
+		r.open().fill()
+		return func() {
+			r.fill()
+			expect("jobs merged", r.p.Stats().Merged, r.n)
+		}
+	}},
+	{"merge calls of Do on one ID, and answer them", someWaiters, func(r *rig) func() {
+		r.cfg.Coalesce.ID = sameName
+		return steps(r.open().call, r.drain)
+	}},
+	{"the same, with a Merge function", someWaiters, func(r *rig) func() {
+		r.cfg.Coalesce = pool.Coalesce[int]{ID: sameName, Merge: func(_, next int) int { return next }}
+		return steps(r.open().call, r.drain)
+	}},
+	{"cancel calls of Do on one ID", someWaiters, func(r *rig) func() {
+		r.cfg.Coalesce.ID = sameName
+		r.open().call()
+		return r.leave
+	}},
+	{"stop, and hand back jobs", someJobs, func(r *rig) func() {
+		r.open().fill()
+		return func() { expect("jobs handed back", int64(len(r.stop())), r.n) }
+	}},
+	{"stop, with blocked submitters", someWaiters, func(r *rig) func() {
+		r.cfg.Capacity = 1
+		r.open().block()
+		return func() { r.stop() }
+	}},
+	{"shut down keys whose jobs are not due in time", someJobs, func(r *rig) func() {
+		r.cfg.Keys.Ordered = true
+		r.keyed().open().fillDelayed()
+		return func() {
+			ctx, cancel := context.WithTimeout(background, time.Minute)
+			defer cancel()
+			left, _ := r.p.Shutdown(ctx) // the error says only that some are left
+			expect("jobs handed back", int64(len(left)), r.n)
+		}
+	}},
+	{"shut down keys that each have a partial batch", someJobs, func(r *rig) func() {
+		r.batch = pool.BatchConfig[int]{MaxSize: 10, MaxWait: time.Hour}
+		r.keyed().open().fill()
+		return func() {
+			must(r.p.Shutdown(background))
+			expect("jobs run", r.p.Stats().Succeeded, r.n)
+		}
+	}},
+}
+
+// scaling reports how much more each path costs at ten times the size.
+func scaling() table {
+	const rounds = 3
+	// The collector's work depends on the size of the whole heap, and would hide the pool's.
+	defer debug.SetGCPercent(debug.SetGCPercent(-1))
+	t := table{"path | n | ns of CPU each, at n | at ten times n | ratio of the totals | lowest to highest"}
+	for _, p := range paths {
+		var small, large, ratios []float64
+		for range rounds {
+			a, b := p.nanos(scaled(p.n)), p.nanos(10*scaled(p.n))
+			small, large, ratios = append(small, a), append(large, b), append(ratios, 10*b/a)
+		}
+		t.row("%s | %d | %.0f | %.0f | %.1f | %.1f to %.1f", p.name, p.n, percentile(small, 50), percentile(large, 50),
+			percentile(ratios, 50), slices.Min(ratios), slices.Max(ratios))
+	}
+	return t
+}
+
+// nanos returns the CPU time for each of n, which leaves out the time spent waiting for timers.
+func (p path) nanos(n int) float64 {
+	r := newRig(n)
+	defer r.stop()
+	work := p.prepare(r)
+	runtime.GC()
+	before := cpuTime()
+	work()
+	return float64(max(cpuTime()-before, 1)) / float64(n)
+}
+
+func steps(first, second func()) func() {
+	return func() {
+		first()
+		second()
+	}
+}
+
+func sameName(int) string { return "same" }
+
+// scatter maps consecutive numbers to distinct ones in no order.
+func scatter(i int) int { return int(uint32(i) * 0x9e3779b1 >> 1) }

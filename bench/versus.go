@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+// A match is two measurements of nanoseconds, and the most that the first should be of the second.
+type match struct {
+	name         string
+	ours, theirs func() float64
+	target       float64
+}
+
+// versus runs the two sides of each match back to back, for several rounds. Each
+// round gives a ratio, and the range of those shows how noisy the machine was.
+func versus(matches ...match) table {
+	const rounds = 9
+	t := table{"ns each | first | second | ratio | lowest to highest | target"}
+	for _, m := range matches {
+		var ours, theirs, ratios []float64
+		for range rounds {
+			a, b := m.ours(), m.theirs()
+			ours, theirs, ratios = append(ours, a), append(theirs, b), append(ratios, a/b)
+		}
+		t.row("%s | %.0f | %.0f | %.2f | %.2f to %.2f | %g", m.name, percentile(ours, 50), percentile(theirs, 50),
+			percentile(ratios, 50), slices.Min(ratios), slices.Max(ratios), m.target)
+	}
+	return t
+}
+
+// timed measures the nanoseconds for each of the n operations in work.
+func timed(n int, work func()) func() float64 {
+	return func() float64 {
+		nanos, _ := cost(n, work)
+		return nanos
+	}
+}
+
+// expect stops a benchmark that did not do the work it was timed for.
+func expect(what string, got int64, want int) {
+	if got != int64(want) {
+		panic(fmt.Sprintf("%s: got %d, want %d", what, got, want))
+	}
+}
+
+func nothing[T any](context.Context, T) error { return nil }
+
+// targets is the speeds that the pool is held to.
+func targets() table {
+	n, fast := scaled(400_000), ticker.Per(tooFast, time.Second)
+	empty := func(open opener, submitters int) func() float64 {
+		return timed(n, func() {
+			submit, finish := open(func() {})
+			inParallel(submitters, n, submit)
+			finish()
+		})
+	}
+	plain, limitedPond := dripPool(background, pool.Limit{}), empty(withXTime(pondPool, tooFast, fastBurst), 1)
+	return versus(
+		match{"an empty job, against pond", empty(plain, 1), empty(pondPool, 1), 0.67},
+		match{"with a token bucket, against pond with x/time", empty(dripPool(background, pool.TokenBucket(fast, fastBurst)), 1), limitedPond, 0.5},
+		match{"with a leaky bucket, against the same", empty(dripPool(background, pool.LeakyBucket(fast)), 1), limitedPond, 1.5},
+		match{"16 threads for each core, against pond", crowded(empty(plain, 1)), crowded(empty(pondPool, 1)), 1},
+		match{"the same, with eight submitters", crowded(empty(plain, 8)), crowded(empty(pondPool, 8)), 1},
+		match{"a job with 100,000 keys, against one with 100", amongKeys(n, scaled(100_000)), amongKeys(n, 100), 2},
+	)
+}
+
+// crowded measures with 16 threads for each core, as in a container that has a small share of a large host.
+func crowded(measure func() float64) func() float64 {
+	return func() float64 {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(16 * runtime.NumCPU()))
+		return measure()
+	}
+}
+
+// amongKeys times n jobs behind a constant backlog, which is spread at random over
+// keys that each have a rate. Each job that ends submits another.
+func amongKeys(n, keys int) func() float64 {
+	backlog, name := scaled(200_000), names(keys)
+	limit := pool.TokenBucket(ticker.Per(tooFast, time.Second), fastBurst)
+	return func() float64 {
+		var (
+			p     *pool.Pool[string]
+			ended int // there is one worker
+			done  = make(chan struct{})
+		)
+		submit := func() { check(p.TrySubmit(background, name[rand.IntN(keys)])) }
+		p = must(pool.New(nothing, pool.Config[string]{
+			Workers:  1,
+			Capacity: backlog + 1,
+			Keys:     pool.Keys[string]{Of: itself, Limit: func(string) pool.Limit { return limit }},
+			OnDone: func(string, error) {
+				if ended++; ended < n {
+					submit()
+				} else if ended == n {
+					p.Pause()
+					close(done)
+				}
+			},
+		}))
+		p.Pause()
+		for range backlog {
+			submit()
+		}
+		nanos, _ := cost(n, func() {
+			p.Resume()
+			<-done
+		})
+		must(p.Stop(background))
+		return nanos
+	}
+}
+
+func itself(s string) string { return s }
+
+// topRate is the share of 1,000,000/s that a pool delivers at a burst of 1.
+func topRate() table {
+	const perSecond, rounds = 1_000_000, 7
+	pacers, d := dripPacers[:2], scaled(500*time.Millisecond)
+	shares := make([][]float64, len(pacers))
+	for range rounds {
+		for i, p := range pacers {
+			times := starts(p.at(perSecond), int(perSecond*d.Seconds())+2, d)
+			shares[i] = append(shares[i], 100*float64(len(times)-1)/times[len(times)-1].Seconds()/perSecond)
+		}
+	}
+	t := table{"share of 1,000,000/s | median | lowest to highest | target"}
+	for i, p := range pacers {
+		t.row("%s | %.1f%% | %.1f%% to %.1f%% | 99%%", p.name, percentile(shares[i], 50), slices.Min(shares[i]), slices.Max(shares[i]))
+	}
+	return t
+}
