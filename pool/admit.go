@@ -54,6 +54,9 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 		case errWhoAsks:
 			a.holder, a.from = a.from.holder(), nil
 		case errTryAgain:
+			if err := p.cfg.askPlan(&a.terms); err != nil { // it may have changed during the wait
+				return err
+			}
 		default:
 			return err
 		}
