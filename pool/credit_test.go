@@ -1,0 +1,355 @@
+package pool_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+// costInName is the cost of a job such as "a:250", and "a:250:again".
+func costInName(job string) int {
+	n, _ := strconv.Atoi(strings.Split(job, ":")[1])
+	return n
+}
+
+// A ledger is a Charger that grants everything after a delay, and records what it was told.
+type ledger struct {
+	delay time.Duration
+
+	mu               sync.Mutex
+	charged, settled []int
+}
+
+func (l *ledger) WaitN(ctx context.Context, n int) error {
+	_, err := l.Charge(ctx, n)
+	return err
+}
+
+func (l *ledger) Charge(ctx context.Context, n int) (func(int), error) {
+	select {
+	case <-time.After(l.delay):
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.charged = append(l.charged, n)
+	return func(used int) {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.settled = append(l.settled, used)
+	}, nil
+}
+
+func TestJobsWaitOutAnUnavailableQuotaAndSpendNoAttempt(t *testing.T) {
+	logged := captureLog(t)
+	synctest.Test(t, func(t *testing.T) {
+		back, calls := time.Now().Add(2*time.Second), 0
+		redis := limiterFunc(func(context.Context, int) error {
+			if calls++; time.Now().Before(back) {
+				return fmt.Errorf("no route: %w", ticker.ErrUnavailable)
+			}
+			return nil
+		})
+		p := newPool(t, nothing, pool.Config[int]{Workers: 8, Quotas: []pool.Quota[int]{{Limiter: redis}}})
+		for i := range 1000 {
+			require.NoError(t, p.Submit(t.Context(), i))
+		}
+		left, err := p.Shutdown(t.Context())
+		require.NoError(t, err)
+		assert.Empty(t, left)
+		assert.EqualValues(t, 1000, p.Stats().Succeeded)
+		assert.Less(t, calls, 1010)
+		assert.Less(t, time.Since(back), 1600*time.Millisecond)
+	})
+	assert.Equal(t, 1, strings.Count(logged.String(), "quota is unavailable"))
+	assert.Equal(t, 1, strings.Count(logged.String(), "quota is available again"))
+}
+
+func TestOnlyMaxAgeOrADeadlineBoundsTheWaitForAnUnavailableQuota(t *testing.T) {
+	logged := captureLog(t)
+	synctest.Test(t, func(t *testing.T) {
+		down := limiterFunc(func(context.Context, int) error { return ticker.ErrUnavailable })
+		quotas := []pool.Quota[string]{{For: func(string) ticker.Limiter { return down }}}
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAge: time.Hour, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: quotas}, nil)
+		require.ErrorIs(t, r.Do(t.Context(), "a"), pool.ErrExpired)
+		require.ErrorIs(t, r.Do(within(t, time.Minute), "b"), context.DeadlineExceeded)
+		r.submit("c", "d")
+		left, _ := r.Shutdown(within(t, time.Minute))
+		assert.Equal(t, []string{"c", "d"}, left)
+		assert.Equal(t, 62*time.Minute, r.Now())
+	})
+	assert.Equal(t, 1, strings.Count(logged.String(), "\n"))
+}
+
+func TestAJobThatCostsNothingDoesNotWaitBehindAUsedUpQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quotas := []pool.Quota[string]{
+			{Limiter: meter(t, perSecond(1), 3)},
+			{Limiter: meter(t, ticker.Per(1, 24*time.Hour), 1), Cost: costInName},
+		}
+		r := newRig(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: quotas}, nil)
+		r.submit("a:1", "a:1:again")
+		synctest.Wait()
+		r.submit("b:0", "b:0:again")
+		r.wait()
+		assert.Equal(t, map[string][]time.Duration{"a:1": ms(0), "b:0": ms(0), "b:0:again": ms(1000), "a:1:again": {24 * time.Hour}}, r.attempts)
+	})
+}
+
+func TestOvertakingStarvesNeitherASlowQuotaNorASlowCost(t *testing.T) {
+	for _, slow := range []string{"Limiter", "Cost", "For"} {
+		synctest.Test(t, func(t *testing.T) {
+			pause := func(where string) {
+				if where == slow {
+					time.Sleep(time.Millisecond)
+				}
+			}
+			m := meter(t, perSecond(100), 1)
+			limiter := limiterFunc(func(ctx context.Context, n int) error { pause("Limiter"); return m.WaitN(ctx, n) })
+			quota := pool.Quota[int]{Limiter: limiter, Cost: func(int) int { pause("Cost"); return 1 }}
+			if slow == "For" {
+				quota.Limiter, quota.For = nil, func(string) ticker.Limiter { pause("For"); return limiter }
+			}
+			p := newPool(t, nothing, pool.Config[int]{
+				Workers: 4, Capacity: 10_000, Priority: func(n int) int { return n },
+				Keys: pool.Keys[int]{Of: func(int) string { return "" }}, Quotas: []pool.Quota[int]{quota},
+			})
+			for i := range 4000 {
+				require.NoError(t, p.Submit(t.Context(), i))
+				time.Sleep(500 * time.Microsecond)
+			}
+			assert.InDelta(t, 200, p.Stats().Succeeded, 2, slow)
+		})
+	}
+}
+
+func TestPaidJobsDoNotPileUp(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quotas := []pool.Quota[string]{{Limiter: meter(t, perSecond(1), 1)}}
+		r := newRig(t, pool.Config[string]{Workers: 8, Limit: pool.LeakyBucket(ticker.Per(1, time.Hour)), Priority: bangs, Quotas: quotas}, nil)
+		for i := range 21 {
+			r.submit(strings.Repeat("!", i))
+			time.Sleep(2 * time.Second)
+		}
+		require.NoError(t, r.SetLimit(pool.LeakyBucket(perSecond(20))))
+		time.Sleep(1200 * time.Millisecond)
+		assert.EqualValues(t, 1+3, r.Stats().Succeeded, "the job that had paid, the quota's burst, and one second's worth")
+	})
+}
+
+func TestKeysShareAQuotaByCost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var spent [2]atomic.Int64
+		p := newPool(t, func(_ context.Context, cost int) error {
+			spent[cost%2].Add(int64(cost))
+			return nil
+		}, pool.Config[int]{
+			Workers: 4, Capacity: 10_000, Keys: pool.Keys[int]{Of: strconv.Itoa},
+			Quotas: []pool.Quota[int]{{Limiter: meter(t, perSecond(100), 100), Cost: func(cost int) int { return cost }}},
+		})
+		for range 3000 {
+			require.NoError(t, errors.Join(p.Submit(t.Context(), 100), p.Submit(t.Context(), 1)))
+		}
+		time.Sleep(39*time.Second + time.Millisecond)
+		assert.InDelta(t, 2000, spent[0].Load(), 100)
+		assert.InDelta(t, 2000, spent[1].Load(), 100)
+	})
+}
+
+func TestAPaymentForADearJobThatHasGoneDoesNotHoldUpACheapOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{Workers: 1, Quotas: []pool.Quota[string]{{Limiter: meter(t, perSecond(1), 1000), Cost: costInName}}}, nil)
+		r.submit("a:1000", "b:1000", "c:2")
+		time.Sleep(time.Second)
+		r.Remove(func(job string) bool { return job[0] == 'b' })
+		r.wait()
+		assert.Equal(t, ms(0, 2000), r.Times())
+	})
+}
+
+func TestAPausedPoolPaysNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &ledger{delay: time.Second}
+		r := newRig(t, pool.Config[string]{Workers: 1, Quotas: []pool.Quota[string]{{Limiter: l}}}, nil)
+		r.submit("a")
+		synctest.Wait()
+		r.Pause()
+		time.Sleep(time.Minute)
+		r.Resume()
+		r.wait()
+		assert.Equal(t, ms(61_000), r.Times())
+		assert.Equal(t, []int{1}, l.charged)
+		assert.Empty(t, l.settled, "without Used, nothing is settled")
+	})
+}
+
+func TestALightTenantStartsAtOnceBesideAHeavyOneWithOneWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens, err := ticker.NewKeyed(func(string) (ticker.Rate, int) { return ticker.Per(1000, time.Hour), 1000 })
+		require.NoError(t, err)
+		quota := pool.Quota[string]{Cost: costInName, For: func(key string) ticker.Limiter {
+			if key == "u" {
+				return nil
+			}
+			return tokens.For(key)
+		}}
+		r := newRig(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota}}, nil)
+		r.submit("h:1000", "h:1000:again")
+		time.Sleep(time.Second)
+		r.submit("l:10", "u:5000")
+		r.wait()
+		assert.Equal(t, map[string][]time.Duration{"h:1000": ms(0), "l:10": ms(1000), "u:5000": ms(1000), "h:1000:again": {time.Hour}}, r.attempts)
+	})
+}
+
+func TestPriorityHoldsAmongKeysThatPayTheirOwnQuotas(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quota := pool.Quota[string]{For: func(string) ticker.Limiter { return &ledger{delay: time.Millisecond} }}
+		r := newRig(t, pool.Config[string]{Workers: 1, Priority: bangs, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota}}, sleepFor(time.Second))
+		r.submit("x")
+		time.Sleep(100 * time.Millisecond)
+		r.submit("a1", "a2", "b1!", "b2!", "b3!")
+		r.wait()
+		assert.Equal(t, []string{"x", "b1!", "b2!", "b3!", "a1", "a2"}, r.order)
+	})
+}
+
+func TestUsedBringsAnOverestimatedQuotaToFullUseAndNeverPastIt(t *testing.T) {
+	const perMinute, estimate, truth = 60_000, 1000, 100
+	for _, kind := range []string{"Meter", "Window"} {
+		synctest.Test(t, func(t *testing.T) {
+			var limiter ticker.Limiter = meter(t, ticker.Per(perMinute, time.Minute), 5*estimate)
+			allowed := 10*perMinute + 5*estimate
+			if kind == "Window" {
+				window, err := ticker.NewWindow(perMinute, time.Minute)
+				require.NoError(t, err)
+				limiter, allowed = window, 10*perMinute
+			}
+			var used atomic.Int64
+			p := newPool(t, func(context.Context, int) error {
+				used.Add(truth)
+				time.Sleep(200 * time.Millisecond)
+				return nil
+			}, pool.Config[int]{Workers: 32, Capacity: 7000, Quotas: []pool.Quota[int]{{
+				Limiter: limiter, Cost: func(int) int { return estimate }, Used: func(int, error) int { return truth },
+			}}})
+			for i := range 7000 {
+				require.NoError(t, p.Submit(t.Context(), i))
+			}
+			time.Sleep(10*time.Minute - time.Millisecond)
+			t.Logf("%s: %.1f%% of the quota used", kind, 100*float64(used.Load())/(10*perMinute))
+			assert.LessOrEqual(t, used.Load(), int64(allowed), kind)
+			assert.GreaterOrEqual(t, used.Load(), int64(0.95*10*perMinute), kind)
+		})
+	}
+}
+
+func TestUsedSettlesEachAttemptAndANegativeAnswerKeepsTheEstimate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &ledger{}
+		used := func(job string, err error) int {
+			if err != nil {
+				return -1
+			}
+			return len(job)
+		}
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 2, Quotas: []pool.Quota[string]{{Limiter: l, Cost: costInName, Used: used}}}, failUntil(2))
+		require.NoError(t, r.Do(t.Context(), "a:50"))
+		require.NoError(t, r.Do(t.Context(), "free:0"))
+		assert.Equal(t, []int{50, 50, 0}, l.charged)
+		assert.Equal(t, []int{50, 4, 6}, l.settled)
+	})
+}
+
+func TestAJobThatPaidAndNeverStartsIsRefunded(t *testing.T) {
+	for _, own := range []bool{false, true} {
+		for name, takeAway := range map[string]func(*rig){
+			"removed":     func(r *rig) { r.Remove(func(string) bool { return true }) },
+			"expired":     func(*rig) { time.Sleep(time.Minute) },
+			"handed back": func(r *rig) { _, _ = r.Stop(context.Background()) },
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				l := &ledger{}
+				quota := pool.Quota[string]{Limiter: l, Cost: costInName, Used: func(string, error) int { return 7 }}
+				if own {
+					quota.Limiter, quota.For = nil, func(string) ticker.Limiter { return l }
+				}
+				r := newRig(t, pool.Config[string]{
+					Workers: 1, Limit: pool.LeakyBucket(ticker.Per(1, time.Hour)), MaxAge: time.Minute,
+					Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota},
+				}, nil)
+				r.submit("a:10", "a:20")
+				time.Sleep(time.Second)
+				takeAway(r)
+				synctest.Wait()
+				assert.Equal(t, []int{10, 20}, l.charged, name)
+				assert.Equal(t, []int{7, 0}, l.settled, name)
+			})
+		}
+	}
+}
+
+func TestAJobThatOvertakesUsesTheCreditAndPaysTheDifference(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := &ledger{delay: time.Second}
+		quota := pool.Quota[string]{Limiter: l, Cost: costInName, Used: func(job string, _ error) int { return costInName(job) - 1 }}
+		r := newRig(t, pool.Config[string]{Workers: 1, Priority: bangs, Quotas: []pool.Quota[string]{quota}}, nil)
+		r.submit("a:10")
+		time.Sleep(500 * time.Millisecond)
+		r.submit("b:25:!")
+		r.wait()
+		assert.Equal(t, []string{"b:25:!", "a:10"}, r.order)
+		assert.Equal(t, []int{10, 15, 10}, l.charged)
+		assert.Equal(t, []int{10, 14, 9}, l.settled)
+	})
+}
+
+func TestUsedWithALimiterThatCannotSettleEndsTheJob(t *testing.T) {
+	plain := limiterFunc(func(context.Context, int) error { return nil })
+	r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 3, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{{
+		For: func(string) ticker.Limiter { return plain }, Cost: length, Used: func(string, error) int { return 0 },
+	}}}, nil)
+	err := r.Do(t.Context(), "a")
+	require.ErrorIs(t, err, ticker.ErrInvalid)
+	require.ErrorContains(t, err, "want a ticker.Charger")
+	assert.Empty(t, r.order)
+	assert.Zero(t, r.Stats().Retried)
+}
+
+func TestACrashInForOrUsedEndsOnlyThatJob(t *testing.T) {
+	for how, crash := range crashes {
+		for _, where := range []string{"For", "Used"} {
+			synctest.Test(t, func(t *testing.T) {
+				l := &ledger{}
+				at := func(place, name string) {
+					if place == where && name == "x" {
+						crash()
+					}
+				}
+				r := newRig(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{{
+					For:  func(key string) ticker.Limiter { at("For", key); return l },
+					Cost: length,
+					Used: func(job string, _ error) int { at("Used", job); return 1 },
+				}}}, nil)
+				var crashed *pool.PanicError
+				require.ErrorAs(t, r.Do(t.Context(), "x"), &crashed, how)
+				require.NoError(t, r.Do(t.Context(), "a"), how)
+				assert.Equal(t, l.charged, l.settled, how)
+			})
+		}
+	}
+}
