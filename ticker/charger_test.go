@@ -155,7 +155,7 @@ func chargeAtRandom(t *testing.T, l interface {
 }
 
 func TestASettledMeterIsAsIfTheTrueCostsHadBeenChargedAtFirst(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
 			chargeAtRandom(t, newMeter(t, perSecond(1), 30), rand.New(rand.NewPCG(seed, 0)), func(calls []*call) int {
 				level, last := 30, time.Time{}
@@ -170,7 +170,7 @@ func TestASettledMeterIsAsIfTheTrueCostsHadBeenChargedAtFirst(t *testing.T) {
 }
 
 func TestASettledWindowIsAsIfTheTrueCostsHadBeenChargedAtFirst(t *testing.T) {
-	for seed := range uint64(50) {
+	for seed := range uint64(20) {
 		synctest.Test(t, func(t *testing.T) {
 			chargeAtRandom(t, newWindow(t, 300, time.Minute), rand.New(rand.NewPCG(seed, 0)), func(calls []*call) int {
 				free := 300

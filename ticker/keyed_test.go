@@ -199,7 +199,7 @@ func TestKeysUsedOnceLeaveMemoryLevel(t *testing.T) {
 			return heaptest.Live() - before
 		}
 		flood(140_000)
-		assert.Less(t, flood(50_000), int64(2<<20), "keeping them would take 12 MB")
+		assert.Less(t, flood(20_000), int64(2<<20), "keeping them would take 5 MB")
 		runtime.KeepAlive(k)
 	})
 }

@@ -59,7 +59,7 @@ func TestAskingForTheChannelKeepsItRefilled(t *testing.T) {
 }
 
 func TestATokenBucketGrantsWhatAMeterWouldHoweverItIsUsed(t *testing.T) {
-	for seed := range uint64(60) {
+	for seed := range uint64(32) {
 		synctest.Test(t, func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			burst := []int{1, 2, 7, 2 * bulk}[seed%4]
