@@ -38,7 +38,6 @@ func (t *tuning) learned() bool {
 // SetWorkers tells the schedule how many attempts the pool runs at once.
 func (s *Schedule[V]) SetWorkers(n int) {
 	s.cfg.Workers = n
-	s.licenseProbes()
 	s.retuneAll()
 }
 

@@ -88,6 +88,9 @@ func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
 	s.running += len(a.Jobs)
 	l.runningJobs += len(a.Jobs)
 	l.running++
+	if a.probe {
+		s.probes++
+	}
 	l.halvedTo, l.breaker.probing = 0, a.probe
 	l.voidBill()
 	l.queue.Remove(&l.place) // it has had its turn

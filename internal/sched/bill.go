@@ -38,6 +38,14 @@ type tab[V any] struct {
 	spanned       bool // start has been set since the lane's last attempt
 }
 
+// costs returns what the next attempt owes each quota, which is nothing in a pool without any.
+func (t *tab[V]) costs() []int {
+	if t.bill == nil {
+		return nil
+	}
+	return t.bill.total
+}
+
 func (t *tab[V]) voidBill() { t.bill, t.quote = nil, nil }
 
 // Unpriced reports whether Quote has anything to give.

@@ -12,16 +12,30 @@ type breaker struct {
 	failures int // in a row
 	open     bool
 	probeAt  time.Duration // the end of the cooldown
-	licensed bool          // counted in the schedule's probes
 	probing  bool          // a probe is running
 }
 
-// mostProbes leaves workers for the healthy lanes, since a probe may hang.
-func (s *Schedule[V]) mostProbes() int { return max(s.cfg.Workers/2, 1) }
+// barred reports whether the lanes in a line must wait for a probe to end. Probes may
+// hang, so they get only half the workers.
+func (s *Schedule[V]) barred(line *line[V]) bool {
+	return line.probes && s.probes >= max(s.cfg.Workers/2, 1)
+}
+
+func (s *Schedule[V]) barredLanes() (n int) {
+	for _, line := range s.lines {
+		if s.barred(line) {
+			n += line.Len()
+		}
+	}
+	return n
+}
 
 // judgeBreaker records how an attempt went. While the breaker is open, only a probe has a say.
 func (s *Schedule[V]) judgeBreaker(l *lane[V], probe bool, o Outcome) {
 	b := &l.breaker
+	if probe {
+		s.probes--
+	}
 	switch {
 	case b.open && !probe:
 	case o.Served:
@@ -41,25 +55,5 @@ func (s *Schedule[V]) closeBreaker(l *lane[V]) {
 	if l.breaker.open {
 		s.broken--
 	}
-	l.breaker = breaker{licensed: l.breaker.licensed}
-}
-
-// reviewLicence counts l among the probes from when its own is next to go until it has ended.
-func (s *Schedule[V]) reviewLicence(l *lane[V]) {
-	b := &l.breaker
-	switch needs := b.probing || b.open && l.stage > unlicensed; {
-	case needs && !b.licensed:
-		b.licensed = true
-		s.probes++
-	case !needs && b.licensed:
-		b.licensed = false
-		s.probes--
-		s.licenseProbes()
-	}
-}
-
-func (s *Schedule[V]) licenseProbes() {
-	for s.probeLine.Len() > 0 && s.probes < s.mostProbes() {
-		s.place(s.probeLine.First().Value)
-	}
+	l.breaker = breaker{}
 }

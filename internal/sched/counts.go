@@ -32,13 +32,13 @@ func (s *Schedule[V]) Empty() bool { return s.size == 0 }
 func (s *Schedule[V]) AnyDue() bool { return s.size > s.delayed }
 
 // AnyInLine reports whether a lane has nothing of its own to wait for.
-func (s *Schedule[V]) AnyInLine() bool { return s.stages[inLine] > 0 }
+func (s *Schedule[V]) AnyInLine() bool { return s.stages[inLine] > s.barredLanes() }
 
 // AnyPaced reports whether a lane waits for its rate, a hold, a breaker or its own quota.
 func (s *Schedule[V]) AnyPaced() bool { return s.stages[resting]+s.stages[paying] > 0 }
 
-// AnyCrowded reports whether a lane waits for one of its own attempts to end.
-func (s *Schedule[V]) AnyCrowded() bool { return s.stages[crowded] > 0 }
+// AnyCrowded reports whether a lane waits for one of its own attempts to end, or for another's probe to.
+func (s *Schedule[V]) AnyCrowded() bool { return s.stages[crowded]+s.barredLanes() > 0 }
 
 // A KeyState is one key at one instant.
 type KeyState struct {

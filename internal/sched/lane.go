@@ -51,16 +51,15 @@ type lane[V any] struct {
 type stage uint8
 
 const (
-	idle       stage = iota // a job that is due, or the end of a pause
-	crowded                 // one of its own attempts to end
-	resting                 // its rate, a hold or a cooldown
-	gathering               // company for a batch
-	unlicensed              // leave to probe
-	pricing                 // the cost of its first job
-	unpaid                  // a payment to its own quota to begin
-	paying                  // that payment to end
-	failed                  // a worker, to end an attempt that could not be paid for
-	inLine                  // shared quotas, a worker and the pool's permit
+	idle      stage = iota // a job that is due, or the end of a pause
+	crowded                // one of its own attempts to end
+	resting                // its rate, a hold or a cooldown
+	gathering              // company for a batch
+	pricing                // the cost of its first job
+	unpaid                 // a payment to its own quota to begin
+	paying                 // that payment to end
+	failed                 // a worker, to end an attempt that could not be paid for
+	inLine                 // shared quotas, a worker and the pool's permit
 	stageCount
 )
 
@@ -79,9 +78,6 @@ func (s *Schedule[V]) stageOf(l *lane[V]) (stage, time.Duration) {
 		if until := s.gathersUntil(l); until > s.now {
 			return gathering, until
 		}
-	}
-	if l.breaker.open && !l.breaker.licensed && s.probes >= s.mostProbes() {
-		return unlicensed, pace.Never
 	}
 	if len(s.cfg.Quotas) > 0 {
 		return s.billingStage(l), pace.Never
@@ -123,9 +119,6 @@ func (s *Schedule[V]) place(l *lane[V]) {
 	} else {
 		s.agenda.Set(&l.wake, wake)
 	}
-	if l.breaker.open || l.breaker.licensed {
-		s.reviewLicence(l)
-	}
 	if l.refs == 0 && !l.paused && wake == pace.Never && l != s.only {
 		s.retire(l)
 	}
@@ -157,8 +150,6 @@ func (s *Schedule[V]) queueFor(l *lane[V]) *order.Queue[*lane[V]] {
 		return &s.lineFor(l).Queue
 	case gathering:
 		return &s.gathering
-	case unlicensed:
-		return &s.probeLine
 	case unpaid:
 		return &s.unpaid
 	case failed:

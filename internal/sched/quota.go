@@ -42,29 +42,27 @@ func newLedger[V any](quotas []Quota) ledger[V] {
 	return ledger[V]{accounts: make([]account[V], len(quotas)), left: make([]int, len(quotas)), priced: first >= 0, weighedBy: first}
 }
 
-// A line is the lanes whose next attempts need the same shared quotas. A lane
-// waits only behind those that need one of its own.
+// A line is the lanes whose next attempts need the same shared quotas, and are all
+// probes or none. A lane waits only behind those that need one of its own.
 type line[V any] struct {
-	needs uint64 // a bit for each quota; all those past the last bit share it
+	needs  uint64 // a bit for each quota; all those past the last bit share it
+	probes bool
 	order.Queue[*lane[V]]
 }
 
 func (s *Schedule[V]) lineFor(l *lane[V]) *line[V] {
-	if l.bill == nil {
-		return s.lines[0]
-	}
 	var needs uint64
-	for q, cost := range l.bill.total {
+	for q, cost := range l.costs() {
 		if cost > 0 && !s.cfg.Quotas[q].Own {
 			needs |= 1 << min(q, 63)
 		}
 	}
 	for _, line := range s.lines {
-		if line.needs == needs {
+		if line.needs == needs && line.probes == l.breaker.open {
 			return line
 		}
 	}
-	s.lines = append(s.lines, &line[V]{needs: needs})
+	s.lines = append(s.lines, &line[V]{needs: needs, probes: l.breaker.open})
 	return s.lines[len(s.lines)-1]
 }
 
@@ -116,7 +114,7 @@ func (s *Schedule[V]) survey() (next *lane[V], owed debt[V]) {
 
 func (s *Schedule[V]) setCreditAside(l *lane[V]) (quota, short int) {
 	left := s.ledger.left
-	for q, cost := range l.bill.total {
+	for q, cost := range l.costs() {
 		if s.cfg.Quotas[q].Own {
 			continue
 		}
@@ -131,7 +129,7 @@ func (s *Schedule[V]) setCreditAside(l *lane[V]) (quota, short int) {
 func (s *Schedule[V]) firstLanes() []*lane[V] {
 	firsts := s.ledger.firsts[:0]
 	for _, line := range s.lines {
-		if first := line.First(); first != nil {
+		if first := line.First(); first != nil && !s.barred(line) {
 			firsts = append(firsts, first.Value)
 		}
 	}

@@ -27,7 +27,7 @@ func (s *Schedule[V]) keyFull(l *lane[V]) bool {
 // the pool would still be within Capacity + Workers.
 func (s *Schedule[V]) NeedsNoRoom(j *Job[V]) bool {
 	l := j.lane
-	return s.stages[inLine] == 0 && len(s.cfg.Quotas) == 0 &&
+	return !s.AnyInLine() && len(s.cfg.Quotas) == 0 &&
 		s.size+s.running < s.cfg.Capacity+s.cfg.Workers &&
 		(!s.keyFull(l) || l.size+l.running < s.cfg.KeyCapacity+s.LaneWorkers(j)) &&
 		(j.state == blocked || l.blocked.Len() == 0) &&

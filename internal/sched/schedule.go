@@ -66,14 +66,14 @@ type Schedule[V any] struct {
 	running int
 	stages  [stageCount]int // lanes at each stage
 	broken  int             // lanes whose breaker is open
-	probes  int             // lanes that have leave to probe
+	probes  int             // those of them whose probe is running
 
 	keys keyed.Table[key[V]]
 	only *lane[V] // the one lane of a pool without keys
 
 	// A lane is in the queue that its stage names, if there is one.
 	lines                        []*line[V] // the first is for lanes that need no shared quota
-	gathering, probeLine         order.Queue[*lane[V]]
+	gathering                    order.Queue[*lane[V]]
 	unpaid, failed               order.Queue[*lane[V]]
 	unpriced, roomLine, shedLine order.Queue[*lane[V]]  // and in any of these besides
 	agenda                       order.Agenda[*lane[V]] // when to look at each lane again
