@@ -11,9 +11,10 @@ type Attempt[V any] struct {
 	Jobs []*Job[V]
 	Bill *Bill[V] // nil in a pool without quotas
 
-	lane  *lane[V]
-	probe bool
-	trial trial
+	lane     *lane[V]
+	probe    bool
+	closings int // of its lane's breaker, when it began
+	trial    trial
 }
 
 // An Outcome is what an attempt says about the server behind its lane. The zero Outcome says nothing.
@@ -70,7 +71,7 @@ func (s *Schedule[V]) StartFailed(a *Attempt[V]) {
 }
 
 func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
-	a.lane, a.Bill, a.probe = l, l.bill, l.breaker.open
+	a.lane, a.Bill, a.probe, a.closings = l, l.bill, l.breaker.open, l.breaker.closings
 	if b := l.bill; b != nil && (s.ledger.priced || b.Err != nil) {
 		a.Jobs = append(a.Jobs[:0], b.jobs...)
 	} else {
@@ -104,7 +105,7 @@ func (s *Schedule[V]) Conclude(a *Attempt[V], o Outcome) {
 		s.endTrial(l, a.trial, o)
 	}
 	if s.cfg.Failures > 0 {
-		s.judgeBreaker(l, a.probe, o)
+		s.judgeBreaker(a, o)
 	}
 	if o.Hold > 0 {
 		s.hold(l, pace.Add(s.now, o.Hold))

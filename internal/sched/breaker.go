@@ -13,6 +13,7 @@ type breaker struct {
 	open     bool
 	probeAt  time.Duration // the end of the cooldown
 	probing  bool          // a probe is running
+	closings int           // how often a probe has closed it
 }
 
 // barred reports whether the lanes in a line must wait for a probe to end. Probes may
@@ -30,14 +31,16 @@ func (s *Schedule[V]) barredLanes() (n int) {
 	return n
 }
 
-// judgeBreaker records how an attempt went. While the breaker is open, only a probe has a say.
-func (s *Schedule[V]) judgeBreaker(l *lane[V], probe bool, o Outcome) {
+// judgeBreaker records how an attempt went. One that began before the breaker
+// opened has no say, even if it has closed again since.
+func (s *Schedule[V]) judgeBreaker(a *Attempt[V], o Outcome) {
+	l, probe := a.lane, a.probe
 	b := &l.breaker
 	if probe {
 		s.probes--
 	}
 	switch {
-	case b.open && !probe:
+	case b.open && !probe, a.closings != b.closings:
 	case o.Served:
 		s.closeBreaker(l)
 	case probe:
@@ -54,6 +57,7 @@ func (s *Schedule[V]) judgeBreaker(l *lane[V], probe bool, o Outcome) {
 func (s *Schedule[V]) closeBreaker(l *lane[V]) {
 	if l.breaker.open {
 		s.broken--
+		l.breaker.closings++
 	}
-	l.breaker = breaker{}
+	l.breaker = breaker{closings: l.breaker.closings}
 }
