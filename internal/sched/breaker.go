@@ -9,11 +9,12 @@ import (
 // A breaker stops a lane whose attempts keep failing. While it is open, one job
 // goes through after each cooldown, as a probe.
 type breaker struct {
-	failures int // in a row
-	open     bool
-	probeAt  time.Duration // the end of the cooldown
-	probing  bool          // a probe is running
-	closings int           // how often a probe has closed it
+	failures  int // in a row
+	open      bool
+	probeAt   time.Duration // the end of the cooldown
+	probing   bool          // a probe is running
+	closings  int           // how often a probe has closed it
+	relapsing bool          // a probe has closed it, and nothing has succeeded since
 }
 
 // barred reports whether the lanes in a line must wait for a probe to end. Probes may
@@ -43,11 +44,15 @@ func (s *Schedule[V]) judgeBreaker(a *Attempt[V], o Outcome) {
 	case b.open && !probe, a.closings != b.closings:
 	case o.Served:
 		s.closeBreaker(l)
+		b.relapsing = probe
 	case probe:
 		b.probing, b.probeAt = false, pace.Add(s.now, s.cfg.Cooldown)
 	case o.Failed:
 		if b.failures++; b.failures >= s.cfg.Failures {
 			b.open, b.probeAt = true, pace.Add(s.now, s.cfg.Cooldown)
+			if b.relapsing { // a new job works where old ones fail, so the fault may be in those jobs
+				b.probeAt = s.now
+			}
 			s.broken++
 			l.voidBill()
 		}
