@@ -119,6 +119,9 @@ func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
 	if r.err == nil {
 		o.Served = true
 	} else {
+		if v.requeue != nil { // around a PerJob, where the cause is the job's own error
+			v.requeue = &requeueError{r.err, v.requeue.wait}
+		}
 		v.read(r.err)
 		o.Throttled, o.Hold = o.Throttled || v.throttled, max(o.Hold, v.hold)
 		o.Failed, o.TimedOut = o.Failed || v.suggestsOutage(), o.TimedOut || v.timedOut
