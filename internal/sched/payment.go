@@ -55,6 +55,7 @@ func (s *Schedule[V]) Declined(p *Payment[V], err error, tooLarge bool) {
 	l := p.lane
 	switch b := l.bill; {
 	case b == nil || b.jobs[0] != p.job.Waiting():
+	case tooLarge && b.total[p.Quota] < p.N: // the batch has lost a job, or a merge has made this one cheaper
 	case tooLarge && len(b.jobs) > 1 && s.cfg.Quotas[p.Quota].Priced:
 		l.halvedTo = len(b.jobs) / 2
 		l.voidBill()
