@@ -167,6 +167,9 @@ type Coalesce[T any] struct {
 // succeeds the rest go on. The probe is the job that has run least, the newest first;
 // on an ordered key it is the first job. At most half the workers run probes.
 //
+// If the breaker opens again before anything but the probe has succeeded, the next
+// probe goes at once. So a run of bad jobs costs the good ones only one Cooldown.
+//
 // [Permanent] and [Throttled] errors, a limiter's error and a caller's cancel say
 // nothing about an outage, and are not counted.
 type Breaker struct {
