@@ -43,6 +43,7 @@ var sections = []section{
 	{"nginx", nginx},
 	{"follow", follow},
 	{"strict", strict},
+	{"outage", outage},
 	{"redis", sharedLimit},
 	{"scaling", scaling},
 }
