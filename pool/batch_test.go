@@ -224,6 +224,7 @@ func TestABatchGrowsWhileItWaitsForAQuotaWithoutACost(t *testing.T) {
 			r.submit(job)
 			time.Sleep(300 * time.Millisecond)
 		}
+		r.wait()
 		assert.Equal(t, []string{"a", "b c d"}, r.batches)
 	})
 }

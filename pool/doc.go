@@ -9,7 +9,9 @@
 // or to [Config].OnDone, or else [Pool.Shutdown], [Pool.Stop] or [Pool.Remove]
 // hands it back.
 //
-// Retries, priorities, per-key limits and weighted quotas are fields of [Config],
-// and work in any mix. [Map] puts the same pool behind an ordered iterator. All
+// Retries, priorities, keys, quotas, coalescing, expiry and the breaker are fields
+// of [Config], and work together. [New] makes a pool, [NewBatched] one whose handler
+// takes many jobs at once, and [NewFunc] one whose handler returns a value. [Map],
+// [MapUnordered] and [ForEach] run a sequence through a pool of their own. All
 // methods are safe for concurrent use, and a pool runs under testing/synctest.
 package pool

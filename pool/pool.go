@@ -75,13 +75,6 @@ type permitWait struct {
 	keptUntil time.Duration // a permit came just as its job went, and is good until then; or zero
 }
 
-// An outage is what the log has been told about one quota's limiter.
-type outage struct {
-	mu      sync.Mutex
-	logged  bool // it has said that the limiter is unavailable, and not yet that it is back
-	waiting int  // payments that are waiting it out
-}
-
 // lock takes the lock, and brings the schedule up to date if time matters to it.
 func (p *Pool[T]) lock() {
 	p.mu.Lock()

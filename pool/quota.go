@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/drip/drip/internal/credit"
@@ -148,34 +147,6 @@ func (p *Pool[T]) charge(ctx context.Context, quota int, key string, n int) (set
 		return nil, err
 	}
 	return charger.Charge(ctx, n)
-}
-
-func (o *outage) begin(quota int, err error) {
-	o.mu.Lock()
-	news := !o.logged
-	o.logged = true
-	o.waiting++
-	o.mu.Unlock()
-	if news {
-		slog.Warn("drip: quota is unavailable, and its jobs will wait", "quota", quota, "err", err)
-	}
-}
-
-func (o *outage) end() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.waiting--
-}
-
-// answered logs that the limiter is back, once no other payment is waiting it out.
-func (o *outage) answered(quota int, waited bool) {
-	o.mu.Lock()
-	news := o.logged && (o.waiting == 0 || o.waiting == 1 && waited)
-	o.logged = o.logged && !news
-	o.mu.Unlock()
-	if news {
-		slog.Info("drip: quota is available again", "quota", quota)
-	}
 }
 
 // refund gives back what was paid for jobs that never started.

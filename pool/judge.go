@@ -1,0 +1,113 @@
+package pool
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/drip/drip/internal/credit"
+	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/pace"
+)
+
+// judge gives each job its own result and decides on its retry, and tells Used and OnAttempt.
+func (p *Pool[T]) judge(w *worker[T]) {
+	if p.cfg.OnAttempt != nil && !w.unpaid() {
+		w.took = p.clock.Now() - w.began
+	}
+	for _, j := range w.Jobs {
+		j.Value.err, j.Value.retry = w.err, false
+	}
+	w.outcome.Served = w.err == nil
+	if w.err == nil && w.Bill == nil && p.cfg.OnAttempt == nil {
+		return
+	}
+	var whole verdict // the marks that apply to every job that failed
+	inTurn(
+		func() { guard(func() { whole = w.split() }, w.failAll) },
+		func() { p.settleCharges(w) },
+		func() {
+			each(w.Jobs, func(j *job[T]) {
+				guard(func() { p.judgeJob(w, j, whole) }, func(crash *PanicError) { j.Value.fail(crash) })
+			})
+		},
+	)
+}
+
+// split hands out the results in a PerJob, and returns the marks on the handler's error as a whole.
+func (a *attempt[T]) split() (whole verdict) {
+	if a.err == nil {
+		return whole
+	}
+	var perJob *perJobError
+	if whole.read(a.err); whole.crashed || !errors.As(a.err, &perJob) {
+		return whole
+	}
+	a.outcome.Throttled, a.outcome.Hold = whole.throttled, whole.hold
+	for i, j := range a.Jobs {
+		if len(perJob.errs) == len(a.Jobs) {
+			j.Value.err = perJob.errs[i]
+		} else {
+			got, want := fmt.Sprintf("%d results", len(perJob.errs)), fmt.Sprintf("%d, one for each job of the batch", len(a.Jobs))
+			j.Value.err = Permanent(invalid.Value("PerJob", got, want))
+		}
+	}
+	return whole
+}
+
+func (a *attempt[T]) failAll(crash *PanicError) {
+	for _, j := range a.Jobs {
+		j.Value.fail(crash)
+	}
+}
+
+// judgeJob adds what j's result says to the attempt's outcome, and decides whether j runs again.
+func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
+	r, o := &j.Value, &w.outcome
+	if r.err == nil {
+		o.Served = true
+	} else {
+		if v.requeue != nil { // around a PerJob, where the cause is the job's own error
+			v.requeue = &requeueError{r.err, v.requeue.wait}
+		}
+		v.read(r.err)
+		o.Throttled, o.Hold = o.Throttled || v.throttled, max(o.Hold, v.hold)
+		o.Failed, o.TimedOut = o.Failed || v.suggestsOutage(), o.TimedOut || v.timedOut
+	}
+	if p.cfg.OnAttempt != nil {
+		p.cfg.OnAttempt(r.value, Attempt{N: j.Attempts(), Waited: w.began - j.Due(), Took: w.took, Err: r.err})
+	}
+	switch {
+	case r.err == nil || v.final():
+		return
+	case v.requeue != nil:
+		r.backoff = v.requeue.wait
+	case j.Attempts() >= p.cfg.MaxAttempts:
+		return
+	case p.cfg.Backoff != nil:
+		r.backoff = p.cfg.Backoff(r.value, j.Attempts(), r.err)
+	default:
+		r.backoff = pace.Backoff(j.Attempts())
+	}
+	r.retry, r.requeue = true, v.requeue
+}
+
+// settleCharges asks Used what the attempt cost, for each quota that has it.
+func (p *Pool[T]) settleCharges(w *worker[T]) {
+	if w.Bill == nil || w.unpaid() {
+		return
+	}
+	each(p.cfg.settling, func(quota int) {
+		used, row := 0, 0
+		defer func() { p.settleCharge(quota, w.Jobs[0].Key(), w.Bill.Claims[quota], used) }()
+		each(w.Jobs, func(j *job[T]) {
+			cost := w.Bill.Costs[row][quota]
+			row++
+			defer func() { used = credit.Sum(used, cost) }()
+			guard(func() {
+				if n := p.cfg.Quotas[quota].Used(j.Value.value, j.Value.err); n >= 0 {
+					cost = n
+				}
+			}, func(crash *PanicError) { j.Value.fail(crash) })
+		})
+	})
+}

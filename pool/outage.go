@@ -1,0 +1,42 @@
+package pool
+
+import (
+	"log/slog"
+	"sync"
+)
+
+// An outage is what the log has been told about one quota's limiter.
+type outage struct {
+	mu      sync.Mutex
+	logged  bool // it has said that the limiter is unavailable, and not yet that it is back
+	waiting int  // payments that are waiting it out
+}
+
+// begin notes a payment that has found the limiter unavailable, and logs that if it is news.
+func (o *outage) begin(quota int, err error) {
+	o.mu.Lock()
+	news := !o.logged
+	o.logged = true
+	o.waiting++
+	o.mu.Unlock()
+	if news {
+		slog.Warn("drip: quota is unavailable, and its jobs will wait", "quota", quota, "err", err)
+	}
+}
+
+func (o *outage) end() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.waiting--
+}
+
+// answered logs that the limiter is back, once no other payment is waiting it out.
+func (o *outage) answered(quota int, waited bool) {
+	o.mu.Lock()
+	news := o.logged && (o.waiting == 0 || o.waiting == 1 && waited)
+	o.logged = o.logged && !news
+	o.mu.Unlock()
+	if news {
+		slog.Info("drip: quota is available again", "quota", quota)
+	}
+}
