@@ -128,6 +128,26 @@ func TestOnlyAProbeHasASayWhileTheBreakerIsOpen(t *testing.T) {
 	}
 }
 
+func TestFailuresFromBeforeAProbeDoNotUndoItsSuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{Workers: 4, Timeout: 30 * time.Second, Breaker: hairTrigger}, asNamed)
+		r.submit("hang", "fail")
+		synctest.Wait()
+		r.submit("probe")
+		assert.Zero(t, r.statsAfter(time.Second).BreakersOpen)
+		r.wait()
+		assert.Zero(t, r.Stats().BreakersOpen, "the call that timed out was made in the outage that is over")
+	})
+}
+
+func TestABreakerThatOpensAgainStraightAfterAGoodProbeProbesAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: hairTrigger}, asNamed)
+		r.oneByOne("fail1", "probe1", "fail2", "probe2", "fail3", "probe3-fail", "probe4", "ok", "fail4", "probe5")
+		assert.Equal(t, ms(0, 1000, 1000, 1000, 1000, 1000, 2000, 2000, 2000, 3000), r.Times())
+	})
+}
+
 func TestTheProbeIsTheJobThatHasRunLeastNewestFirst(t *testing.T) {
 	for name, err := range map[string]error{"retried": errBroken, "requeued": pool.Requeue(errBroken, 0)} {
 		t.Run(name, func(t *testing.T) {
@@ -252,6 +272,78 @@ func TestEachKeyHasABreakerOfItsOwn(t *testing.T) {
 		assert.Equal(t, ms(0), r.attempts["d2"])
 		assert.Equal(t, ms(5000), r.attempts["a1"])
 		assert.Equal(t, 1, r.Stats().BreakersOpen)
+	})
+}
+
+func TestAtMostHalfTheWorkersRunProbes(t *testing.T) {
+	for workers, probes := range map[int]int{1: 1, 2: 1, 3: 1, 4: 2, 9: 4} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, pool.Config[string]{Workers: workers, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+			for _, key := range "abcdefgh" {
+				r.oneByOne(string(key) + "-fail")
+			}
+			for _, key := range "abcdefgh" {
+				r.submit(string(key) + "-slow")
+			}
+			assert.Equal(t, probes, r.statsAfter(time.Second).Running)
+			r.wait()
+			assert.Equal(t, time.Second+time.Duration(8/probes)*time.Minute, r.Now(), "every key has its turn")
+			assert.Equal(t, time.Duration(8/probes-1)*time.Minute, r.Stats().HeldByWorkers)
+		})
+	}
+}
+
+func TestTheShareForProbesFollowsSetWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{Workers: 8, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+		r.oneByOne("a-fail", "b-fail", "c-fail", "d-fail")
+		r.Pause()
+		r.submit("a-slow", "b-slow", "c-slow", "d-slow")
+		r.statsAfter(time.Second)
+		require.NoError(t, r.SetWorkers(2))
+		r.Resume()
+		assert.Equal(t, 1, r.statsAfter(0).Running)
+		require.NoError(t, r.SetWorkers(6))
+		assert.Equal(t, 3, r.statsAfter(0).Running)
+	})
+}
+
+func TestAProbeThatWaitsForAQuotaDelaysNoOtherKeysProbe(t *testing.T) {
+	for _, own := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			hourly := meter(t, ticker.Per(1, time.Hour), 1)
+			quota := pool.Quota[string]{Limiter: hourly, Cost: func(job string) int { return strings.Count(job, "$") }}
+			if own {
+				quota.Limiter, quota.For = nil, func(string) ticker.Limiter { return hourly }
+			}
+			r := newRig(t, pool.Config[string]{
+				Workers: 2, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota},
+			}, asNamed)
+			r.oneByOne("a$-fail", "b-fail")
+			r.submit("a$")
+			r.statsAfter(2 * time.Second)
+			r.submit("b")
+			r.wait()
+			assert.Equal(t, ms(2000), r.attempts["b"])
+			assert.Equal(t, ms(3_600_000), r.attempts["a$"], "a probe pays like any attempt")
+		})
+	}
+}
+
+func TestAProbeThatIsOutrankedDelaysNoUrgentProbe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{
+			Workers: 2, Limit: pool.LeakyBucket(perSecond(1)), Priority: bangs, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter},
+		}, asNamed)
+		r.oneByOne("a-fail", "b-fail")
+		for i := range 100 {
+			r.submit(fmt.Sprint("c!", i))
+		}
+		r.submit("a")
+		r.statsAfter(2500 * time.Millisecond)
+		r.submit("b!!")
+		r.wait()
+		assert.Equal(t, ms(4000), r.attempts["b!!"])
 	})
 }
 

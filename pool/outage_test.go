@@ -73,6 +73,34 @@ func TestWithRequeueAnOrderedKeyLosesNothingToAnOutage(t *testing.T) {
 	})
 }
 
+// A poison job is one that fails whatever the state of the server.
+func TestARunOfPoisonJobsDoesNotStopTheGoodOnesForLong(t *testing.T) {
+	for _, poison := range []int{5, 20, 200} {
+		synctest.Test(t, func(t *testing.T) {
+			const good, rate = 500, 50
+			served := ratetest.NewLog()
+			p := newPool(t, func(_ context.Context, job int) error {
+				if job < poison {
+					return errBroken
+				}
+				served.Add()
+				return nil
+			}, pool.Config[int]{
+				Workers: 8, Limit: pool.LeakyBucket(perSecond(rate)), MaxAttempts: 3, Breaker: pool.Breaker{Failures: 5},
+				OnDone: func(int, error) {},
+			})
+			for job := range poison + good {
+				require.NoError(t, p.TrySubmit(bg, job))
+			}
+			must(p.Shutdown(bg))
+			times := served.Times()
+			require.Len(t, times, good)
+			assert.Equal(t, int64(poison), p.Stats().Failed)
+			assert.Less(t, times[good-1], time.Duration(poison+good)*time.Second/rate+5*time.Second, "a run of %d costs one cooldown", poison)
+		})
+	}
+}
+
 func TestAPoolWithOnlyPoisonJobsStillEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 3, Breaker: pool.Breaker{Failures: 5}}, asNamed)

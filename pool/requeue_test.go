@@ -212,6 +212,18 @@ func TestRequeueInABatchAppliesToEachJobThatFailed(t *testing.T) {
 	}
 }
 
+func TestAJobRequeuedWithItsBatchExpiresWithItsOwnError(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		errOther, results := errors.New("other"), map[string]error{}
+		p, _ := recordedBatches(t, pool.BatchConfig[string]{MaxSize: 2},
+			pool.Config[string]{MaxAge: time.Second, OnDone: func(job string, err error) { results[job] = err }},
+			func([]string) error { return pool.Requeue(pool.PerJob([]error{errBroken, errOther}), time.Hour) })
+		runAll(p, "a", "b")
+		assert.ErrorIs(t, results["a"], errBroken)
+		assert.ErrorIs(t, results["b"], errOther)
+	})
+}
+
 func TestARequeuedJobMergesWithANewerOneAndKeepsItsWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 2, Coalesce: pool.Coalesce[string]{ID: firstLetter}}, func(_ context.Context, job string, _ int) error {
