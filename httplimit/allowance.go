@@ -39,6 +39,9 @@ func allowances(h http.Header) []allowance {
 	}
 	all := draftAllowances(h)
 	for _, names := range quotaHeaders {
+		if len(h[names.remaining]) == 0 { // most responses; Get would canonicalise the name again
+			continue
+		}
 		remaining, ok := count(h.Get(names.remaining))
 		if !ok {
 			continue

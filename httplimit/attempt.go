@@ -84,6 +84,9 @@ func (a *attempt) hear(resp *http.Response, reported []allowance) (current bool)
 // higher rate allows cannot slip out ahead of the hold.
 func (a *attempt) obey(refused bool, hold time.Duration) {
 	l := a.limit
+	if l.search == nil && hold <= 0 && l.stages[0].spread == nil {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	slower := l.search != nil && refused && l.search.Refused(a.departure)

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -83,33 +81,35 @@ func TestAzureAttemptsDoNotMultiply(t *testing.T) {
 	}
 }
 
-// A slowFile is read as from a disk, so that the first attempt is still sending when its refusal comes.
+// A slowFile keeps the first attempt in the middle of a read when the retry is due.
 type slowFile struct{ io.ReadSeeker }
 
 func (f slowFile) Read(b []byte) (int, error) {
-	time.Sleep(time.Millisecond)
+	time.Sleep(10 * time.Second)
 	return f.ReadSeeker.Read(b)
 }
 
 func TestAnAzureUploadThatIsRefusedMidwayArrivesWhole(t *testing.T) {
-	want := make([]byte, 4<<20)
-	_, _ = rand.Read(want) // it never fails
-	var requests atomic.Int64
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		if requests.Add(1) == 1 {
-			control := http.NewResponseController(w)
-			assert.NoError(t, control.EnableFullDuplex())
-			reply(w, 429, "", "Retry-After-Ms", "1", "Content-Length", "0")
-			assert.NoError(t, control.Flush())
-			_, _ = io.Copy(io.Discard, req.Body) // until the client gives it up
-			return
-		}
-		got, err := io.ReadAll(req.Body)
-		assert.NoError(t, err)
-		assert.True(t, bytes.Equal(want, got), "got %d bytes of %d", len(got), len(want))
-		reply(w, 201, "")
-	}))
-	defer server.Close()
-	require.NoError(t, azurePutter(t, server.URL, server.Client().Transport)(slowFile{bytes.NewReader(want)}))
-	assert.EqualValues(t, 2, requests.Load())
+	synctest.Test(t, func(t *testing.T) {
+		defer time.Sleep(time.Minute) // net/http reads once more, to find the file's end
+		want := make([]byte, 128<<10)
+		_, _ = rand.Read(want) // it never fails
+		requests := 0
+		put := azurePutter(t, endpoint, serve(t, func(w http.ResponseWriter, req *http.Request) {
+			if requests++; requests == 1 {
+				control := http.NewResponseController(w)
+				assert.NoError(t, control.EnableFullDuplex())
+				reply(w, 429, "", "Retry-After-Ms", "1", "Content-Length", "0")
+				assert.NoError(t, control.Flush())
+				_, _ = io.Copy(io.Discard, req.Body) // until the client gives it up
+				return
+			}
+			got, err := io.ReadAll(req.Body)
+			assert.NoError(t, err)
+			assert.True(t, bytes.Equal(want, got), "got %d bytes of %d", len(got), len(want))
+			reply(w, 201, "")
+		}))
+		require.NoError(t, put(slowFile{bytes.NewReader(want)}))
+		assert.Equal(t, 2, requests)
+	})
 }
