@@ -20,6 +20,7 @@ type rig struct {
 	cfg    pool.Config[int]
 	batch  pool.BatchConfig[int]
 	result error // of every attempt
+	handle func(context.Context) error
 
 	p       *pool.Pool[int]
 	waiters sync.WaitGroup
@@ -27,7 +28,9 @@ type rig struct {
 }
 
 func newRig(n int) *rig {
-	return &rig{n: n, names: names(n), cfg: pool.Config[int]{Workers: 4, Capacity: n, OnDone: func(int, error) {}}}
+	r := &rig{n: n, names: names(n), cfg: pool.Config[int]{Workers: 4, Capacity: n, OnDone: func(int, error) {}}}
+	r.handle = func(context.Context) error { return r.result }
+	return r
 }
 
 func (r *rig) name(job int) string { return r.names[job] }
@@ -39,11 +42,32 @@ func (r *rig) keyed() *rig {
 	return r
 }
 
+// spentQuota gives the pool a quota that has no permits, and earns none in time.
+func (r *rig) spentQuota() *rig {
+	meter := must(ticker.NewMeter(ticker.Per(1, time.Second), r.n))
+	meter.Hold(time.Hour)
+	r.cfg.Quotas = []pool.Quota[int]{{Limiter: meter, Cost: func(int) int { return 1 }}}
+	return r
+}
+
+// hang has n calls of Do share one attempt, which lasts until it is cancelled.
+func (r *rig) hang() {
+	running := make(chan struct{})
+	r.handle = func(ctx context.Context) error {
+		close(running)
+		<-ctx.Done()
+		return nil
+	}
+	r.open().call()
+	r.p.Resume()
+	<-running
+}
+
 func (r *rig) open() *rig {
 	if r.batch.MaxSize > 0 {
-		r.p = must(pool.NewBatched(func(context.Context, []int) error { return r.result }, r.batch, r.cfg))
+		r.p = must(pool.NewBatched(func(ctx context.Context, _ []int) error { return r.handle(ctx) }, r.batch, r.cfg))
 	} else {
-		r.p = must(pool.New(func(context.Context, int) error { return r.result }, r.cfg))
+		r.p = must(pool.New(func(ctx context.Context, _ int) error { return r.handle(ctx) }, r.cfg))
 	}
 	r.p.Pause()
 	return r

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/drip/drip/pool"
@@ -20,7 +21,7 @@ type path struct {
 }
 
 // A waiter is a goroutine with a stack, so there are fewer of them.
-const someJobs, someWaiters = 10_000, 2_000
+const someJobs, someWaiters = 5_000, 1_000
 
 var paths = []path{
 	{"submit jobs of ten priorities", someJobs, func(r *rig) func() {
@@ -75,6 +76,23 @@ var paths = []path{
 	{"cancel waiting calls of Do", someWaiters, func(r *rig) func() {
 		r.open().call()
 		return r.leave
+	}},
+	{"cancel calls of Do that run as one batch", someWaiters, func(r *rig) func() {
+		r.batch.MaxSize = r.n
+		r.hang()
+		return r.leave
+	}},
+	{"call Do on another pool, from as many handlers", someWaiters, func(r *rig) func() {
+		inner := newRig(r.n).open()
+		r.cfg.Workers, r.handle = r.n, func(ctx context.Context) error { return inner.p.Do(ctx, 0) }
+		r.open().fill()
+		return func() {
+			r.p.Resume()
+			inner.await(func(s pool.Stats) int64 { return s.Accepted })
+			inner.drain()
+			inner.stop()
+			r.drain()
+		}
 	}},
 	{"hold keys with Throttled", someJobs, func(r *rig) func() {
 		r.cfg.MaxAttempts, r.result = 2, pool.Throttled(nil, time.Hour)
@@ -134,6 +152,17 @@ var paths = []path{
 		r.keyed().open().fillDelayed()
 		return r.shedAll
 	}},
+	{"shed jobs from one batch that waits for a quota", someWaiters, func(r *rig) func() {
+		r.cfg.Shed, r.batch.MaxSize = true, r.n
+		r.spentQuota().open().fill()
+		r.p.Resume()
+		return func() {
+			for i := range r.n {
+				check(r.p.TrySubmit(background, i))
+				r.await(func(s pool.Stats) int64 { return s.Shed + int64(r.n-i-1) })
+			}
+		}
+	}},
 	{"merge one job into each", someJobs, func(r *rig) func() {
 		r.cfg.Coalesce = pool.Coalesce[int]{ID: r.name, Merge: func(_, next int) int { return next }}
 		r.open().fill()
@@ -155,6 +184,15 @@ var paths = []path{
 		r.open().call()
 		return r.leave
 	}},
+	{"the same, while it runs", someWaiters, func(r *rig) func() {
+		r.cfg.Coalesce.ID = sameName
+		r.hang()
+		return r.leave
+	}},
+	{"block submitters of one ID, and merge them", someWaiters, func(r *rig) func() {
+		r.cfg.Capacity, r.cfg.Coalesce.ID = 1, func(i int) string { return r.names[min(i, 1)] }
+		return steps(r.open().block, r.drain)
+	}},
 	{"stop, and hand back jobs", someJobs, func(r *rig) func() {
 		r.open().fill()
 		return func() { expect("jobs handed back", int64(len(r.stop())), r.n) }
@@ -163,6 +201,20 @@ var paths = []path{
 		r.cfg.Capacity = 1
 		r.open().block()
 		return func() { r.stop() }
+	}},
+	{"start and stop keys that each wait for a quota", someWaiters, func(r *rig) func() {
+		var asked atomic.Int64
+		quota := r.spentQuota().cfg.Quotas[0].Limiter
+		r.cfg.Quotas = []pool.Quota[int]{{For: func(string) ticker.Limiter {
+			asked.Add(1)
+			return quota
+		}}}
+		r.keyed().open().fill()
+		return func() {
+			r.p.Resume()
+			r.await(func(pool.Stats) int64 { return asked.Load() })
+			expect("jobs handed back", int64(len(r.stop())), r.n)
+		}
 	}},
 	{"shut down keys whose jobs are not due in time", someJobs, func(r *rig) func() {
 		r.cfg.Keys.Ordered = true
