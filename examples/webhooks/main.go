@@ -1,17 +1,30 @@
-// Webhooks delivers events for twenty tenants through one pool. One tenant
-// floods it and one has an endpoint that is down, and the others stay on time.
-// It serves the endpoints itself, on loopback, and takes three seconds.
+// Webhooks delivers events to twenty customers through one pool, in order for
+// each, at rates from a file that it reloads. One customer floods it, one has an
+// endpoint that fails every other call, and one is down. The others stay on time.
+//
+//	webhooks                            three seconds, in which it edits its own plans
+//	webhooks -plans FILE -rounds 120    a minute, in which you can edit FILE
+//
+// FILE gives each customer a rate. "*" is for those that it does not name:
+//
+//	{"*": "20/s burst 3", "flooding": "10/s"}
+//
+// It serves the customers' endpoints itself, on loopback.
 package main
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
-	"fmt"
+	"flag"
 	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/drip/drip/httplimit"
@@ -19,50 +32,59 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-const (
-	flooding, down = "flooding", "down"
-	tenants        = 20
-	rounds         = 6 // in each, every tenant has one event, and the flooding one has 500
-	roundEvery     = 500 * time.Millisecond
+var (
+	plansFile = flag.String("plans", "", "JSON `file` of each customer's rate")
+	rounds    = flag.Int("rounds", 6, "rounds of events, two to a second")
 )
 
+const roundEvery = 500 * time.Millisecond
+
 type event struct {
-	tenant string
-	raised time.Time
+	Customer string
+	Number   int // rises with each of the customer's events
+	Raised   time.Time
 }
 
 func main() {
-	server := httptest.NewServer(http.HandlerFunc(endpoint))
-	err := run(os.Stdout, server.Client(), server.URL)
+	log.SetFlags(0)
+	if flag.Parse(); flag.NArg() > 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	customers := newEndpoints()
+	server := httptest.NewServer(customers)
+	err := run(ctx, os.Stdout, sender{server.Client(), server.URL})
 	server.Close()
+	release()
 	if err != nil {
 		log.Fatal(err)
 	}
+	customers.print(os.Stdout)
 }
 
-// endpoint stands for the tenants' servers. The one that is down is also slow to say so.
-func endpoint(w http.ResponseWriter, req *http.Request) {
-	if req.URL.Path == "/"+down {
-		time.Sleep(400 * time.Millisecond)
-		w.WriteHeader(http.StatusBadGateway)
+func run(ctx context.Context, out io.Writer, s sender) error {
+	d, err := newDemo(*plansFile)
+	if err != nil {
+		return err
 	}
-}
+	defer d.close()
+	plans := &plans{path: d.path}
+	if _, err := plans.reload(); err != nil {
+		return err
+	}
 
-func run(out io.Writer, client *http.Client, url string) error {
 	var score scoreboard
-	p, err := pool.New(func(ctx context.Context, e event) error {
-		return deliver(ctx, client, url+"/"+e.tenant)
-	}, pool.Config[event]{
+	p, err := pool.New(s.deliver, pool.Config[event]{
 		Workers:     8,
-		Limit:       pool.TokenBucket(ticker.Per(200, time.Second), tenants),
+		Limit:       pool.TokenBucket(ticker.Per(500, time.Second), 100),
 		Timeout:     time.Second,
 		MaxAttempts: 2,
-		Backoff:     func(event, int, error) time.Duration { return 250 * time.Millisecond },
 		Keys: pool.Keys[event]{
-			Of:       func(e event) string { return e.tenant },
-			Limit:    func(string) pool.Limit { return pool.LeakyBucket(ticker.Per(20, time.Second)) },
-			Workers:  2,  // so a slow endpoint cannot take all the workers
-			Capacity: 50, // so a flood cannot take all the room
+			Of:       func(e event) string { return e.Customer },
+			Limit:    plans.limit,
+			Ordered:  true, // one at a time, so a slow endpoint takes only one worker
+			Capacity: 100,  // so a flood cannot take all the room
 		},
 		OnDone: score.ended,
 	})
@@ -70,41 +92,63 @@ func run(out io.Writer, client *http.Client, url string) error {
 		return err
 	}
 
-	for range rounds {
-		for _, tenant := range round() {
-			e := event{tenant, time.Now()}
-			if err := p.TrySubmit(context.Background(), e); errors.Is(err, pool.ErrKeyFull) {
-				score.refused(e)
-			} else if err != nil {
-				return err
-			}
+	for round := 0; round < *rounds && err == nil && ctx.Err() == nil; round++ {
+		err = errors.Join(d.editPlans(round), applyPlans(p, plans), submit(p, d.events(round), &score))
+		select {
+		case <-time.After(roundEvery):
+		case <-ctx.Done():
 		}
-		time.Sleep(roundEvery)
 	}
-	left, err := p.Stop(context.Background())
+	// Timeout bounds this wait. A real sender would save left, and submit it again in the same order.
+	left, stopErr := p.Stop(context.Background())
 	score.print(out, left)
-	return err
+	return errors.Join(err, stopErr)
 }
 
-// round returns the tenant of each event in one round. The troublemakers go first.
-func round() []string {
-	var events []string
-	for range 500 {
-		events = append(events, flooding)
+// applyPlans gives the events that are already waiting their customers' new rates.
+func applyPlans(p *pool.Pool[event], plans *plans) error {
+	changed, err := plans.reload()
+	if err != nil {
+		log.Printf("keeping the old plans: %v", err)
 	}
-	events = append(events, down)
-	for i := range tenants - 2 {
-		events = append(events, fmt.Sprint("tenant-", i))
+	if !changed {
+		return nil
 	}
-	return events
+	for customer := range p.KeyStats() {
+		if err := p.RefreshKey(customer); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func deliver(ctx context.Context, client *http.Client, url string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, url, nil)
+// submit never waits for room, as one full customer would hold up the rest.
+func submit(p *pool.Pool[event], events []event, score *scoreboard) error {
+	for _, e := range events {
+		if err := p.TrySubmit(context.Background(), e); errors.Is(err, pool.ErrFull) {
+			score.refused(e)
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type sender struct {
+	client *http.Client
+	url    string
+}
+
+func (s sender) deliver(ctx context.Context, e event) error {
+	body, err := json.Marshal(e)
 	if err != nil {
 		return pool.Permanent(err)
 	}
-	resp, err := client.Do(req)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url, bytes.NewReader(body))
+	if err != nil {
+		return pool.Permanent(err)
+	}
+	resp, err := s.client.Do(req)
 	if err != nil {
 		return err
 	}
@@ -112,7 +156,7 @@ func deliver(ctx context.Context, client *http.Client, url string) error {
 	switch failure := errors.New(resp.Status); {
 	case resp.StatusCode == http.StatusTooManyRequests:
 		wait, _ := httplimit.RetryAfter(resp)
-		return pool.Throttled(failure, min(wait, time.Minute)) // holds this tenant alone
+		return pool.Throttled(failure, min(wait, time.Minute)) // holds this customer alone
 	case resp.StatusCode >= 500:
 		return failure
 	case resp.StatusCode >= 400:

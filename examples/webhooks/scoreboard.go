@@ -7,10 +7,10 @@ import (
 	"time"
 )
 
-// A scoreboard counts what became of the events: a row each for the two troublemakers, and one for the rest.
+// A scoreboard counts what became of the events: a row each for the three troublemakers, and one for the rest.
 type scoreboard struct {
 	mu   sync.Mutex
-	rows [3]row
+	rows [4]row
 }
 
 type row struct {
@@ -21,7 +21,7 @@ type row struct {
 func (s *scoreboard) update(e event, change func(*row)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change(&s.rows[map[string]int{flooding: 1, down: 2}[e.tenant]])
+	change(&s.rows[map[string]int{flooding: 1, flaky: 2, down: 3}[e.Customer]])
 }
 
 func (s *scoreboard) refused(e event) { s.update(e, func(r *row) { r.refused++ }) }
@@ -33,7 +33,7 @@ func (s *scoreboard) ended(e event, err error) {
 			return
 		}
 		r.delivered++
-		r.slowest = max(r.slowest, time.Since(e.raised))
+		r.slowest = max(r.slowest, time.Since(e.Raised))
 	})
 }
 
@@ -42,8 +42,8 @@ func (s *scoreboard) print(out io.Writer, left []event) {
 		s.update(e, func(r *row) { r.left++ })
 	}
 	const format = "%-9v  %9v  %6v  %7v  %4v  %v\n"
-	fmt.Fprintf(out, format, "tenant", "delivered", "failed", "refused", "left", "slowest delivery")
-	for i, name := range []string{fmt.Sprint(tenants-2, " others"), flooding, down} {
+	fmt.Fprintf(out, format, "customer", "delivered", "failed", "refused", "left", "slowest delivery")
+	for i, name := range []string{fmt.Sprint(others, " others"), flooding, flaky, down} {
 		r := s.rows[i]
 		fmt.Fprintf(out, format, name, r.delivered, r.failed, r.refused, r.left, r.slowest.Round(time.Millisecond))
 	}
