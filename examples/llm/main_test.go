@@ -1,0 +1,83 @@
+package main
+
+import (
+	"net/http"
+	"os"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
+
+	"github.com/drip/drip/examples/internal/inmemory"
+	"github.com/drip/drip/internal/testprog"
+	"github.com/drip/drip/ticker"
+)
+
+func TestMain(m *testing.M) {
+	testprog.Main(main)
+	goleak.VerifyTestMain(m)
+}
+
+// runGateway returns the model's bill and its total, once it has checked that no call was lost.
+func runGateway(t *testing.T) (bill map[string]usage, total usage) {
+	m, err := newModel()
+	require.NoError(t, err)
+	left, err := run(t.Context(), client{inmemory.Client(m), "http://model.test"})
+	require.NoError(t, err)
+	waiting := map[string]int{}
+	for _, c := range left {
+		waiting[c.Tenant]++
+	}
+	for _, tenant := range tenants {
+		u := m.bill[tenant.name]
+		assert.Equal(t, tenant.calls, u.answered+waiting[tenant.name], tenant.name)
+		total.tokens += u.tokens
+		total.refused += u.refused
+	}
+	return m.bill, total
+}
+
+func TestTenantsUseTheWholeAccountAndNoneIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		bill, total := runGateway(t)
+		assert.Zero(t, total.refused)
+		assert.InDelta(t, 31_000, total.tokens, 1000, "10,000/s for 3 s, and at most the burst of 2,000")
+		assert.Equal(t, 5, bill["helpdesk"].answered, "a light tenant is not stuck behind the heavy ones")
+		assert.InDelta(t, 1700, bill["trial"].tokens, 200, "500/s for 3 s, and at most the burst of 400")
+		assert.Greater(t, min(bill["books"].tokens, bill["tweets"].tokens), total.tokens/5)
+	})
+}
+
+func TestRefusedCallsAreNotLost(t *testing.T) {
+	tokenRate = ticker.Per(30_000, time.Second)
+	defer func() { tokenRate = accountTokens }()
+	synctest.Test(t, func(t *testing.T) {
+		_, total := runGateway(t)
+		assert.Positive(t, total.refused)
+		assert.InDelta(t, 32_000, total.tokens, 2000)
+	})
+}
+
+func TestACallWithNoAnswerKeepsItsEstimate(t *testing.T) {
+	broken := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) })
+	c := &call{used: 7}
+	require.Error(t, client{inmemory.Client(broken), "http://model.test"}.complete(t.Context(), c))
+	assert.Equal(t, -1, c.used)
+}
+
+func TestCtrlCPrintsTheBillSoFar(t *testing.T) {
+	p := testprog.Start(t, "", "-tokens", "1/h")
+	p.Await(&p.Stderr, 1)
+	p.Signal(os.Interrupt)
+	require.Zero(t, p.Wait(), p.Stderr.String())
+	assert.Regexp(t, `books +unlimited +\d+ +\d+ +\d+% +0 +(19\d|200)\n`, p.Stdout.String())
+}
+
+func TestTheProgramRunsOverRealSockets(t *testing.T) {
+	p := testprog.Start(t, "")
+	require.Zero(t, p.Wait(), p.Stderr.String())
+	assert.Regexp(t, `helpdesk +unlimited +5 +500 `, p.Stdout.String())
+}
