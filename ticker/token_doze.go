@@ -62,7 +62,9 @@ func (b *TokenBucket) took() {
 func (b *TokenBucket) fetch() (ok, coming bool) {
 	b.pacer.With(func(unsent *pace.Bucket, now time.Duration) {
 		due := unsent.Due(1) <= now
-		if ok = due && b.dozing.Load(); ok {
+		if ok = due && b.dozing.Load(); ok && cap(b.tokens) == 0 {
+			unsent.Take(now, 1) // with nowhere to pour, the clock need not be read again
+		} else if ok {
 			b.pour(unsent, now, 1, pourBatch)
 		}
 		coming = !ok && (due || len(b.tokens) > 0)
