@@ -47,6 +47,7 @@ var (
 		{"the same: redis_rate, burst 1", polling, 10_000, 1, 0, fourProcesses, true},
 		{"the same: redis_rate, burst 50", polling, 10_000, 50, 0, fourProcesses, true},
 		{"one pool, 5,000/s, 2 ms away: redislimit, burst 1", reserving, 5000, 1, 2 * time.Millisecond, []workload{pooled}, false},
+		{"the same, with no Redis: a local Meter, burst 1", local, 5000, 1, 0, []workload{pooled}, false},
 		{"the same: redis_rate, burst 25", polling, 5000, 25, 2 * time.Millisecond, []workload{pooled}, false},
 		{"one caller, 50/s: redislimit, burst 1", reserving, 50, 1, 0, []workload{looping(1)}, false},
 		{"the same: redis_rate, burst 1", polling, 50, 1, 0, []workload{looping(1)}, false},
@@ -55,6 +56,11 @@ var (
 
 func reserving(client *redis.Client, rate, burst int) ticker.Limiter {
 	return must(redislimit.New(client, "limit", ticker.Per(rate, time.Second), burst))
+}
+
+// local shows what the machine's own stalls cost.
+func local(_ *redis.Client, rate, burst int) ticker.Limiter {
+	return must(ticker.NewMeter(ticker.Per(rate, time.Second), burst))
 }
 
 func polling(client *redis.Client, rate, burst int) ticker.Limiter {

@@ -2,6 +2,9 @@ package redislimit_test
 
 import (
 	"context"
+	"flag"
+	"os"
+	"os/exec"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -19,7 +22,12 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("CI") == "" {
+		_ = flag.Set("test.skip", "^Example") // unlike a test, an example cannot skip itself
+	}
+	goleak.VerifyTestMain(m)
+}
 
 // A real Redis keeps the real time, so these tests use rates so slow that the
 // expected waits are exact to within the time that a test takes.
