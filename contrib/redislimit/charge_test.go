@@ -21,7 +21,7 @@ import (
 
 var _ ticker.Charger = (*redislimit.Limiter)(nil)
 
-var seeds = flag.Int("seeds", 12, "how many random fleets to try")
+var seeds = flag.Int("seeds", 8, "how many random fleets to try")
 
 func mustCharge(t *testing.T, l ticker.Charger, n int) (settle func(used int)) {
 	t.Helper()

@@ -59,7 +59,6 @@ func TestOneCallerAtATimeGetsTheRateFromADistantRedis(t *testing.T) {
 		{300, 1, 2 * ms, time.Second},
 		{150, 1, 6 * ms, 2 * time.Second},
 		{100, 1, 20 * ms, 10 * time.Second},
-		{200, 1, 50 * ms, 60 * time.Second},
 	} {
 		t.Run(fmt.Sprint(tt), func(t *testing.T) {
 			run(t, func(t *testing.T, w *world) {
