@@ -18,7 +18,11 @@ import (
 
 	// These keep in go.mod what only the blocks use.
 	_ "github.com/prometheus/client_golang/prometheus/promhttp"
+	_ "go.opentelemetry.io/otel/sdk/trace/tracetest"
+	_ "go.opentelemetry.io/otel/trace"
 	_ "golang.org/x/time/rate"
+	_ "google.golang.org/genproto/googleapis/rpc/errdetails"
+	_ "google.golang.org/grpc/health/grpc_health_v1"
 
 	_ "github.com/drip/drip/contrib/poolprom"
 	_ "github.com/drip/drip/contrib/redislimit"
@@ -31,13 +35,18 @@ const drip = "github.com/drip/drip/"
 
 // packages are those that a block may use without importing them.
 var packages = []string{
-	"context", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "slices", "testing", "testing/synctest", "time",
+	"context", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "slices", "sync", "testing", "testing/synctest", "time",
 	drip + "httplimit", drip + "pool", drip + "ticker",
 	drip + "contrib/poolprom", drip + "contrib/redislimit", drip + "contrib/riverlimit",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
 	"github.com/redis/go-redis/v9", "github.com/riverqueue/river", "github.com/riverqueue/river/rivertype",
-	"golang.org/x/time/rate",
+	"go.opentelemetry.io/otel/attribute", "go.opentelemetry.io/otel/codes", "go.opentelemetry.io/otel/trace",
+	"golang.org/x/time/rate", "google.golang.org/genproto/googleapis/rpc/errdetails",
+	"google.golang.org/grpc", "google.golang.org/grpc/codes", "google.golang.org/grpc/status",
 }
+
+// names are what blocks call a package, where that is not the end of its path.
+var names = map[string]string{"github.com/redis/go-redis/v9": "redis", "go.opentelemetry.io/otel/codes": "otelcodes"}
 
 // pages returns the text of each page by its path.
 func pages(t *testing.T) map[string]string {
@@ -59,9 +68,9 @@ func source(block string) string {
 	}
 	head := "package main\n"
 	for _, pkg := range packages {
-		name := cmp.Or(map[string]string{"v9": "redis"}[path.Base(pkg)], path.Base(pkg))
+		name := cmp.Or(names[pkg], path.Base(pkg))
 		if regexp.MustCompile(`\b` + name + `\.[A-Z]`).MatchString(block) {
-			head += "import " + strconv.Quote(pkg) + "\n"
+			head += "import " + name + " " + strconv.Quote(pkg) + "\n"
 		}
 	}
 	return head + block
@@ -96,12 +105,12 @@ func TestEveryGoBlockCompilesAndTheRecipesWork(t *testing.T) {
 func TestEveryLinkLeadsSomewhere(t *testing.T) {
 	texts := pages(t)
 	for page, text := range texts {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)(?:#([\w-]+))?\)`).FindAllStringSubmatch(text, -1) {
-			target := filepath.Join(filepath.Dir(page), link[1])
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(text, -1) {
+			target := filepath.Join(filepath.Dir(page), cmp.Or(link[1], filepath.Base(page)))
 			_, err := os.Stat(target)
 			assert.NoError(t, err, page)
 			if link[2] != "" {
-				assert.Regexp(t, "(?im)^#+ "+strings.ReplaceAll(link[2], "-", "[- ]")+"$", texts[filepath.Base(target)], page)
+				assert.Regexp(t, "(?im)^#+ "+strings.ReplaceAll(link[2], "-", "[- ]")+"$", texts[target], page)
 			}
 		}
 	}

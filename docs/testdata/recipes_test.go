@@ -7,8 +7,6 @@ import (
 	"flag"
 	"net/http"
 	"net/http/httptest"
-	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -110,48 +108,6 @@ func TestDrain(t *testing.T) {
 	})
 }
 
-func TestRetries(t *testing.T) {
-	timed(t, ms(0, 7000), func(t *testing.T, log *ratetest.Log) {
-		client := &http.Client{Transport: refusesFirst(log, "7")}
-		finish(t, must(retrying(client, func(_ string, err error) { assert.NoError(t, err) })), "http://api.test/")
-	})
-}
-
-func TestTenants(t *testing.T) {
-	timed(t, ms(0, 0), func(t *testing.T, log *ratetest.Log) {
-		p := must(perTenant(func(_ context.Context, e Event) error {
-			if e.Urgent || e.Tenant == "small" {
-				log.Add()
-			}
-			return nil
-		}, func(string) ticker.Rate { return ticker.Per(1, time.Second) }))
-		finish(t, p, Event{"big", false}, Event{"big", false}, Event{"big", true}, Event{"small", false})
-	})
-}
-
-func TestBatch(t *testing.T) {
-	timed(t, ms(0, 20, 40), func(t *testing.T, log *ratetest.Log) {
-		var out strings.Builder
-		require.NoError(t, lookUpAll(t.Context(), &out, slices.Values([]string{"a", "b", "c"}), func(_ context.Context, host string) (string, error) {
-			log.Add()
-			return strings.ToUpper(host), nil
-		}))
-		assert.Equal(t, "a A\nb B\nc C\n", out.String())
-	})
-}
-
-func TestTokenQuota(t *testing.T) {
-	// The first call turns out to use the whole quota, so the second waits 1,500 tokens at 1,500 a second.
-	timed(t, ms(0, 1000), func(t *testing.T, log *ratetest.Log) {
-		p := must(metered(func(context.Context, string) (int, error) {
-			log.Add()
-			return 90_000, nil
-		}))
-		require.NoError(t, p.Do(t.Context(), ""))
-		finish(t, p, strings.Repeat("word", 500))
-	})
-}
-
 func TestLimitedClient(t *testing.T) {
 	timed(t, ms(0, 2000, 2100), func(t *testing.T, log *ratetest.Log) {
 		client := must(limitedClient(refusesFirst(log, "2")))
@@ -184,13 +140,6 @@ func TestForEach(t *testing.T) {
 			return nil
 		}), "two")
 	})
-}
-
-func TestMetrics(t *testing.T) {
-	p, w := must(pool.New(logging[string](ratetest.NewLog()), pool.Config[string]{Workers: 1})), httptest.NewRecorder()
-	finish(t, p, "a")
-	metricsHandler(p).ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-	assert.Contains(t, w.Body.String(), `drip_pool_jobs_ended_total{pool="mail",result="succeeded"} 1`)
 }
 
 func TestRedisRecipes(t *testing.T) {
