@@ -50,7 +50,7 @@ var names = map[string]string{"github.com/redis/go-redis/v9": "redis", "go.opent
 
 // pages returns the text of each page by its path.
 func pages(t *testing.T) map[string]string {
-	paths, err := filepath.Glob("*.md")
+	paths, err := filepath.Glob("../docs/*.md")
 	require.NoError(t, err)
 	texts := map[string]string{}
 	for _, page := range append(paths, "../README.md") {

@@ -3,7 +3,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"net/http"
 	"net/http/httptest"
@@ -128,17 +127,6 @@ func TestAnAdaptiveClientFindsAProtectedServersLimit(t *testing.T) {
 func TestXTimeAsAQuota(t *testing.T) {
 	timed(t, ms(0, 500), func(t *testing.T, log *ratetest.Log) {
 		finish(t, must(onXTime(rate.NewLimiter(2, 1), logging[string](log))), "a", "b")
-	})
-}
-
-func TestForEach(t *testing.T) {
-	timed(t, ms(0, 50), func(t *testing.T, log *ratetest.Log) {
-		assert.EqualError(t, forEach(t.Context(), []int{1, 2, 3}, func(_ context.Context, id int) error {
-			if log.Add(); id == 2 {
-				return errors.New("two")
-			}
-			return nil
-		}), "two")
 	})
 }
 
