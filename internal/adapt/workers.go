@@ -15,6 +15,8 @@ const (
 	suspectCut  = 0.8 // of a width that was fine
 	suspectRise = 2   // times the width before the last probe
 
+	fewWorkers = 16
+
 	// A rest between probes is so many times the attempts that the last one sampled.
 	longRest  = 200 // probes then cost about 1% of the work
 	shortRest = 25  // after a new finding, since the server may have changed during the probe
@@ -129,6 +131,9 @@ func (w *Workers) conclusive(s sample) bool {
 }
 
 func (w *Workers) judge(s sample) {
+	if w.light(s) {
+		return
+	}
 	warned := w.warned
 	w.rest -= s.count
 	w.warned = w.wanted(s) < suspectCut*w.fine || s.width() > suspectRise*w.before.width()
@@ -141,11 +146,17 @@ func (w *Workers) judge(s sample) {
 	}
 }
 
+// light reports whether the lane has so little to do that a probe would have little
+// to gain, and would hold it to a very few workers if a burst of jobs came.
+func (w *Workers) light(s sample) bool {
+	return s.width() < min(fewWorkers, float64(w.Limit())/2) && s.served > 0.9*s.count
+}
+
 func (w *Workers) halve(s sample) { w.before, w.probe = s, max(int(math.Round(s.width()/2)), 1) }
 
 func (w *Workers) judgeProbe(s sample) {
 	confirmed := s.near(w.unloaded)
-	helped := w.before.delay()-s.delay() > queued
+	helped := w.before.delay()-s.delay() > queued && !w.light(s)
 	if w.probe > 1 && (s.swamped() || helped && !confirmed) {
 		w.limit = min(w.limit, 2*w.probe)
 		w.halve(s)
@@ -163,7 +174,7 @@ func (w *Workers) judgeProbe(s sample) {
 func (w *Workers) steer(s sample) {
 	limit := int(math.Ceil(w.wanted(s)))
 	if s.delay() < w.unloaded+allowance {
-		// A lane with little to do has not tested its limit, and keeps it.
+		// A lane that did not use all of its limit keeps it.
 		w.fine, limit = max(w.fine, s.width()), max(limit, w.limit)
 	}
 	w.limit = min(limit, w.ceiling)

@@ -96,7 +96,10 @@ func TestWorkersStayWideForAServerWithNoLimit(t *testing.T) {
 
 func TestALaneWithLittleToDoStaysReadyForABurst(t *testing.T) {
 	eachLane(t, "one or two at once", func(t *testing.T, l *lane) {
-		assert.Equal(t, workers, l.run(world{work: 100 * ms, sigma: 1, demand: 10}, 15*minute).least)
+		for range 30 {
+			l.run(world{work: 100 * ms, sigma: 1, demand: 10}, 10*second)
+			require.Equal(t, workers, l.search.Limit())
+		}
 	})
 }
 
