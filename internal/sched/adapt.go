@@ -12,7 +12,8 @@ const (
 	// longestGap is the slowest that a lane's rate is ever taken to be.
 	longestGap = time.Minute
 
-	// pacedFor is how soon after its rate allows it an attempt must start, for that rate to have held it back.
+	// pacedFor is how long a rate that held one attempt back is taken to have held back
+	// those after it, which a late timer lets go together.
 	pacedFor = 5 * time.Millisecond
 )
 
@@ -22,7 +23,8 @@ type tuning struct {
 	plan       pace.Rate // the key's own, or unlimited
 	rate       *adapt.Rate
 	workers    *adapt.Workers
-	pacedUntil time.Duration // when the lane last stopped resting
+	rested     bool          // since its last attempt began
+	pacedUntil time.Duration // attempts that begin by then were held back by the rate
 }
 
 // A trial is what the searches noted when an attempt began.
@@ -48,10 +50,16 @@ func (s *Schedule[V]) SetRate(r pace.Rate) {
 }
 
 // LaneWorkers returns how many attempts j's lane may run at once.
-func (s *Schedule[V]) LaneWorkers(j *Job[V]) int { return s.laneWorkers(j.lane) }
+func (s *Schedule[V]) LaneWorkers(j *Job[V]) int {
+	return min(cmp.Or(s.workerLimit(j.lane), s.cfg.Workers), s.cfg.Workers)
+}
 
+// laneWorkers returns the number of workers to show for l, which leaves out the dips of a search.
 func (s *Schedule[V]) laneWorkers(l *lane[V]) int {
-	return min(cmp.Or(s.workerLimit(l), s.cfg.Workers), s.cfg.Workers)
+	if l.tuning.workers != nil {
+		return l.tuning.workers.Settled()
+	}
+	return s.workerCeiling()
 }
 
 // workerLimit returns the bound that l has of its own on attempts at once, or zero.
@@ -99,7 +107,7 @@ func (s *Schedule[V]) retune(l *lane[V]) {
 // rested notes that l has waited for its bucket, and may have been woken late.
 func (s *Schedule[V]) rested(l *lane[V]) {
 	l.bucket().Woke(s.now, 1)
-	l.tuning.pacedUntil = s.now
+	l.tuning.rested = true
 }
 
 func (s *Schedule[V]) beginTrial(l *lane[V]) (noted trial) {
@@ -108,7 +116,10 @@ func (s *Schedule[V]) beginTrial(l *lane[V]) (noted trial) {
 		if t.rate == nil {
 			t.rate = adapt.NewRate(s.rateCeiling(l), longestGap)
 		}
-		noted.departure = t.rate.Depart(s.now, s.now <= t.pacedUntil+pacedFor)
+		if t.rested {
+			t.rested, t.pacedUntil = false, s.now+pacedFor
+		}
+		noted.departure = t.rate.Depart(s.now, s.now < t.pacedUntil)
 	}
 	if s.cfg.AdaptWorkers {
 		if t.workers == nil {
