@@ -44,6 +44,7 @@ var sections = []section{
 	{"follow", follow},
 	{"strict", strict},
 	{"outage", outage},
+	{"workers", adaptWorkers},
 	{"redis", sharedLimit},
 	{"scaling", scaling},
 }
