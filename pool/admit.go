@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/drip/drip/internal/deadlock"
-	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/internal/sched"
 )
 
@@ -19,16 +18,12 @@ type arrival[T any] struct {
 	box    receiver
 	waits  bool // for room
 
-	// If its submitter is a handler, each wait is checked against the deadlock graph.
-	from   *origin
-	holder *deadlock.Holder
+	// A submitter who would have to wait is first asked who it is: see identify.
+	identified bool
+	holder     *deadlock.Holder
 }
 
-func newArrival[T any](value T, waits bool) arrival[T] {
-	return arrival[T]{value: value, terms: sched.Terms{Deadline: pace.Never}, waits: waits}
-}
-
-// errWhoAsks tells a submitter to come again with its holder. It reaches no user.
+// errWhoAsks tells a submitter to come again once it is identified. It reaches no user.
 var errWhoAsks = errors.New("drip: who asks?")
 
 // admit returns nil once a has been accepted or merged.
@@ -41,18 +36,16 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 			return err
 		}
 	}
-	if c := enclosing(ctx); c != nil {
-		a.from = c.origin
-		a.waits = a.waits && c.origin.pool != p.done
-	}
 	for {
 		j, w, err := p.enter(a)
 		if w != nil {
 			err = p.awaitAnswer(ctx, j, w)
 		}
 		switch err { //nolint:errorlint // these two are never wrapped
+		case nil:
+			return nil
 		case errWhoAsks:
-			a.holder, a.from = a.from.holder(), nil
+			p.identify(ctx, a)
 		case errTryAgain:
 			if err := p.cfg.askPlan(&a.terms); err != nil { // it may have changed during the wait
 				return err
@@ -63,60 +56,96 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 	}
 }
 
+// identify finds out whether a's submitter is a handler. One of the pool's own never
+// waits for room, and the wait of another pool's is checked against the deadlock graph.
+func (p *Pool[T]) identify(ctx context.Context, a *arrival[T]) {
+	a.identified = true
+	switch c := enclosing(ctx); {
+	case c == nil:
+	case c.origin.pool == p.done:
+		a.waits = false
+	case c.origin.holder != nil:
+		a.holder = c.origin.holder()
+	}
+}
+
 // enter accepts a, merges it or refuses it, or else blocks it and returns the waiter.
 // The check for a closed pool and the admission are one step, so no job slips in between.
 func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
 	p.lock()
-	defer p.mu.Unlock()
-	defer p.dispatch()
-	if p.phase != open {
-		p.tally.rejected++
-		return nil, nil, ErrClosed
-	}
 	if a.terms.At > 0 {
 		p.tick()
 	}
-	j := p.jobs.Arrive(&a.terms)
-	j.Value.value, j.Value.values, j.Value.box, j.Value.submitted = a.value, a.values, a.box, a.caller == nil
+	j := p.spareJobs.Get()
+	p.jobs.Arrive(&j.Job, j, &a.terms)
+	j.value, j.values, j.box, j.submitted = a.value, a.values, a.box, a.caller == nil
 	if a.caller != nil {
 		a.caller.join(j)
 	}
+	if p.phase == open && p.slipIn(j) {
+		p.mu.Unlock()
+		return nil, nil, nil
+	}
+	defer p.mu.Unlock()
+	defer p.dispatch()
+	w, err := p.decide(j, a)
+	return j, w, err
+}
 
+// slipIn accepts or merges j, if that leaves nothing for dispatch to do.
+func (p *Pool[T]) slipIn(j *job[T]) bool {
+	if p.jobs.Join(&j.Job) {
+		p.tally.accepted++
+		return true
+	}
+	twin := p.twinOf(j)
+	if twin == nil || p.cfg.Coalesce.Merge != nil || !p.jobs.Covers(&twin.Job, &j.Job) {
+		return false
+	}
+	p.fold(twin, j, j.value)
+	p.free(j)
+	return true
+}
+
+// decide is enter, for every case.
+func (p *Pool[T]) decide(j *job[T], a *arrival[T]) (*waiter, error) {
 	var err error
-	switch twin := p.jobs.Twin(j); {
-	case p.jobs.TooLate(j):
+	switch twin := p.twinOf(j); {
+	case p.phase != open:
+		err = ErrClosed
+	case p.jobs.TooLate(&j.Job):
 		err = newTooLateError(nil)
 	case twin != nil && !twin.Aside():
-		return nil, nil, p.merge(twin, j)
+		return nil, p.merge(twin, j)
 	case twin != nil:
-		return j, p.block(j, nil), nil
+		return p.block(j, nil), nil
 	case p.outstandingReports() > p.cfg.Capacity:
 		err = ErrFull
 	case p.makeRoom(j, a.waits):
-		return nil, nil, nil
-	case p.jobs.Twin(j) != nil: // one with its ID was waiting for room, and has just had it
+		return nil, nil
+	case p.twinOf(j) != nil: // one with its ID was waiting for room, and has just had it
 		err = errTryAgain
 	case !a.waits || p.cfg.Shed:
 		err = p.fullError(j)
-	case a.from != nil && a.from.holder != nil:
+	case !a.identified:
 		err = errWhoAsks
 	case a.holder == nil:
-		return j, p.block(j, nil), nil
+		return p.block(j, nil), nil
 	default:
 		if wait := a.holder.Begin(p.needsForRoom(j)); wait != nil {
-			return j, p.block(j, wait), nil
+			return p.block(j, wait), nil
 		}
 		err = errDeadlock
 	}
 	p.turnAway(j, err)
-	return nil, nil, err
+	return nil, err
 }
 
 // makeRoom accepts j if it can, after those who were waiting first. For a submitter
 // who will not wait, it makes room by starting jobs on idle workers, or by shedding.
 func (p *Pool[T]) makeRoom(j *job[T], waits bool) bool {
 	for {
-		if p.admitBlocked(); p.jobs.Twin(j) != nil {
+		if p.admitBlocked(); p.twinOf(j) != nil {
 			return false
 		}
 		if p.accept(j) {
@@ -126,16 +155,16 @@ func (p *Pool[T]) makeRoom(j *job[T], waits bool) bool {
 			break
 		}
 	}
-	if !p.cfg.Shed || p.outstandingReports() >= p.cfg.Capacity || !p.jobs.ShedFor(j) {
+	if !p.cfg.Shed || p.outstandingReports() >= p.cfg.Capacity || !p.jobs.ShedFor(&j.Job) {
 		return false
 	}
 	p.tally.accepted++
-	p.jobs.Add(j)
+	p.jobs.Add(&j.Job)
 	return true
 }
 
 func (p *Pool[T]) fullError(j *job[T]) error {
-	if p.jobs.KeyFull(j) {
+	if p.jobs.KeyFull(&j.Job) {
 		return fmt.Errorf("%w: %q", ErrKeyFull, j.Key())
 	}
 	return ErrFull
@@ -146,8 +175,8 @@ func (p *Pool[T]) block(j *job[T], wait *deadlock.Wait) *waiter {
 	if w == nil {
 		w = &waiter{answer: make(chan error, 1)}
 	}
-	w.wait, j.Value.waiter = wait, w
-	p.jobs.Block(j)
+	w.wait, j.waiter = wait, w
+	p.jobs.Block(&j.Job)
 	return w
 }
 

@@ -33,19 +33,6 @@ func count(i, end int, f func(int)) {
 	}
 }
 
-// persist calls f until it returns, in a new goroutine if the last was ended, and then calls done.
-func persist(f, done func()) {
-	returned := false
-	defer func() {
-		if !returned {
-			go persist(f, done)
-		}
-	}()
-	f()
-	returned = true
-	done()
-}
-
 // isolated calls f on a goroutine of its own and waits for it, for a caller that has to survive.
 func isolated(f func() error) error {
 	result := make(chan error, 1)

@@ -28,8 +28,10 @@ type worker[T any] struct {
 
 // An attempt is the jobs that a worker is running, and how that went.
 type attempt[T any] struct {
-	sched.Attempt[request[T]]
+	sched.Attempt
+	jobs     []*job[T]
 	progress progress
+	step     step
 	began    time.Duration
 	callers  []context.Context // if the attempt is to end when all of these have
 	holder   *deadlock.Holder  // made when its handler first has to wait for a pool
@@ -50,12 +52,21 @@ const (
 	settled // its jobs have been finished, or sent back to wait
 )
 
-// reset empties a, and keeps its memory.
+// A step is the last one that a worker has begun of its attempt. Unlike progress, it is not under the lock.
+type step uint8
+
+const (
+	taking step = iota
+	handling
+	judging
+)
+
+// reset empties a, and keeps its memory. The jobs that it still points to have been wiped.
 func (a *attempt[T]) reset() {
-	clear(a.Jobs)
 	clear(a.callers)
-	clear(a.ended)
-	*a = attempt[T]{Attempt: sched.Attempt[request[T]]{Jobs: a.Jobs[:0]}, callers: a.callers[:0], ended: a.ended[:0]}
+	a.jobs, a.callers, a.ended = a.jobs[:0], a.callers[:0], a.ended[:0]
+	a.progress, a.took, a.outcome = noAttempt, 0, sched.Outcome{}
+	a.Bill, a.holder, a.err = nil, nil, nil
 }
 
 // A crew keeps the workers.

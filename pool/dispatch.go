@@ -47,7 +47,9 @@ func (p *Pool[T]) dispatch() {
 	if p.phase == finished {
 		return
 	}
-	p.admitBlocked()
+	if p.jobs.AnyDropped() || p.jobs.AnyBlocked() {
+		p.admitBlocked()
+	}
 	if len(p.cfg.Quotas) > 0 {
 		p.recallPayments()
 	}
@@ -109,7 +111,7 @@ func (p *Pool[T]) becameIdle() {
 // changes permits after this, so the last of them may read it without the lock.
 func (p *Pool[T]) windUp() {
 	p.phase = finished
-	p.jobs = sched.New[request[T]](p.cfg.forSchedule()) // without the keys that are still refilling
+	p.jobs = sched.New(p.cfg.forSchedule()) // without the keys that are still refilling
 	p.alarm.set(pace.Never)
 	p.crew.dismiss(len(p.crew.idle))
 	go func() {

@@ -44,8 +44,8 @@ func (r *reply[Out]) receive(box receiver, err error) {
 // call submits a job for a receiver, and returns nil once done says that it has the result.
 func (p *Pool[T]) call(ctx context.Context, value T, to, box receiver, done <-chan struct{}) error {
 	c := &caller[T]{ctx: ctx, to: to}
-	a := newArrival(value, true)
-	a.values, a.caller, a.box, a.terms.Deadline = ctx, c, box, p.clock.Deadline(ctx)
+	a := arrival[T]{value: value, values: ctx, caller: c, box: box, waits: true}
+	a.terms.Deadline = p.clock.Deadline(ctx)
 	if err := p.admit(ctx, &a); err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (p *Pool[T]) giveUp(c *caller[T]) {
 	}
 	c.leave()
 	c.wait.End()
-	if j.Waiting() && j.Value.abandoned() {
+	if j.Waiting() && j.abandoned() {
 		p.withdraw(j, abandoned)
 	}
 }

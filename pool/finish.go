@@ -10,6 +10,7 @@ import (
 // An ending is one of the ways in which an accepted job leaves the pool.
 type ending uint8
 
+// The first three give the job a result. The others withdraw it.
 const (
 	ran        ending = iota // its last attempt is over
 	expired                  // it reached MaxAge
@@ -24,30 +25,32 @@ const (
 // schedule's lists. It counts the job and answers its callers. Then it frees the job
 // and reports false, or else reports true because OnDone has yet to be told.
 func (p *Pool[T]) finish(j *job[T], how ending) (toReport bool) {
-	r := &j.Value
-	if how == handedBack && p.phase == cutOff && r.submitted {
-		how, r.err = ran, after(ErrClosed, r.err)
+	if how == handedBack && p.phase == cutOff && j.submitted {
+		how, j.err = ran, after(ErrClosed, j.err)
 	}
-	hasResult := how <= shed
-	r.err = resultOf(how, r.err)
-	p.count(how, r.err)
-	for c := r.callers; c != nil; c = r.callers {
+	if how == ran && j.err == nil {
+		p.tally.succeeded++
+	} else {
+		j.err = resultOf(how, j.err)
+		p.countUnsuccessful(how, j.err)
+	}
+	for c := j.callers; c != nil; c = j.callers {
 		c.leave()
 		c.wait.End()
 		if how == abandoned {
 			c.to.receive(nil, c.ctx.Err())
 		} else {
-			c.to.receive(r.box, r.err)
+			c.to.receive(j.box, j.err)
 		}
 	}
 	switch {
-	case !r.submitted:
+	case !j.submitted:
 	case how == handedBack:
-		p.left = append(p.left, leftover[T]{j.Seq(), r.value})
-	case hasResult && p.reports(r.err):
+		p.left = append(p.left, leftover[T]{j.Seq(), j.value})
+	case how <= shed && p.reports(j.err):
 		return true
 	}
-	p.jobs.Free(j)
+	p.free(j)
 	return false
 }
 
@@ -68,29 +71,25 @@ func resultOf(how ending, last error) error {
 	return last
 }
 
-func (p *Pool[T]) count(how ending, err error) {
-	switch t := &p.tally; {
-	case how > shed:
+func (p *Pool[T]) countUnsuccessful(how ending, err error) {
+	t := &p.tally
+	switch how {
+	case expired:
+		t.expired++
+	case shed:
+		t.shed++
+	case tooLate, abandoned, removed, handedBack:
 		t.withdrawn++
-	case err == nil:
-		t.succeeded++
-	default:
-		t.failed++
-		switch how {
-		case expired:
-			t.expired++
-		case shed:
-			t.shed++
-		}
-		if p.onFailure != nil {
-			p.onFailure(err)
-		}
+		return
+	}
+	if t.failed++; p.onFailure != nil {
+		p.onFailure(err)
 	}
 }
 
 // withdraw ends j, which is waiting, with no result.
 func (p *Pool[T]) withdraw(j *job[T], how ending) {
-	p.jobs.Withdraw(j)
+	p.jobs.Withdraw(&j.Job)
 	p.finish(j, how)
 }
 
@@ -101,18 +100,25 @@ var endings = [...]ending{sched.Expired: expired, sched.Shed: shed, sched.TooLat
 
 // finishDropped sees to the jobs that the schedule has let go of.
 func (p *Pool[T]) finishDropped() {
-	for dropped := p.jobs.TakeDropped(); len(dropped) > 0; dropped = p.jobs.TakeDropped() {
-		for _, d := range dropped {
-			switch {
+	for p.jobs.AnyDropped() {
+		for _, d := range p.jobs.TakeDropped() {
+			switch j := jobAt[T](d.Job); {
 			case d.Why == sched.TryAgain:
-				p.turnAway(d.Job, errTryAgain)
-			case d.Job.Value.waiter != nil:
-				p.turnAway(d.Job, resultOf(endings[d.Why], nil))
-			case p.finish(d.Job, endings[d.Why]):
-				p.unreported = append(p.unreported, d.Job)
+				p.turnAway(j, errTryAgain)
+			case j.waiter != nil:
+				p.turnAway(j, resultOf(endings[d.Why], nil))
+			case p.finish(j, endings[d.Why]):
+				p.unreported = append(p.unreported, j)
 			}
 		}
 	}
+}
+
+// free forgets j, and keeps its memory for another job.
+func (p *Pool[T]) free(j *job[T]) {
+	p.jobs.Free(&j.Job)
+	j.request = request[T]{}
+	p.spareJobs.Put(j)
 }
 
 // turnAway is the way out for a job that was never accepted.
@@ -120,17 +126,17 @@ func (p *Pool[T]) turnAway(j *job[T], err error) {
 	if errors.Is(err, ErrFull) || errors.Is(err, ErrClosed) {
 		p.tally.rejected++
 	}
-	if c := j.Value.callers; c != nil {
+	if c := j.callers; c != nil {
 		c.leave()
 	}
 	answer(j, err)
-	p.jobs.Free(j)
+	p.free(j)
 }
 
 // answer ends the wait of j's submitter, if it is waiting for room.
 func answer[T any](j *job[T], err error) {
-	if w := j.Value.waiter; w != nil {
-		j.Value.waiter = nil
+	if w := j.waiter; w != nil {
+		j.waiter = nil
 		w.wait.End()
 		w.answer <- err
 	}

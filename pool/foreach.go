@@ -40,7 +40,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		return fn(ctx, jobs[0].Value.value)
+		return fn(ctx, jobs[0].value)
 	})
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 		}
 	}()
 	for item := range in {
-		a := newArrival(item, true)
+		a := arrival[T]{value: item, waits: true}
 		if err := p.admit(ctx, &a); err != nil {
 			cancel(err)
 			p.tellOnDone(item, err)

@@ -12,9 +12,9 @@ func NewFunc[In, Out any](fn func(context.Context, In) (Out, error), cfg Config[
 		return nil, errNoHandler
 	}
 	p, err := newPool(cfg, unbatched[In](), func(ctx context.Context, jobs []*job[In]) error {
-		r := &jobs[0].Value
-		out, err := fn(ctx, r.value)
-		if box, ok := r.box.(*reply[Out]); ok {
+		j := jobs[0]
+		out, err := fn(ctx, j.value)
+		if box, ok := j.box.(*reply[Out]); ok {
 			box.out = out
 		}
 		return err

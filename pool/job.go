@@ -9,9 +9,19 @@ import (
 	"github.com/drip/drip/internal/sched"
 )
 
-// A job is a request with a place in the schedule. The types inside it spell the name
-// out, since the compiler cannot import a generic alias that refers to itself.
-type job[T any] = sched.Job[request[T]]
+// A job is a request with a place in the schedule.
+type job[T any] struct {
+	sched.Job
+	request[T]
+}
+
+// jobAt returns the job that has the given place, or nil for nil.
+func jobAt[T any](place *sched.Job) *job[T] {
+	if place == nil {
+		return nil
+	}
+	return place.Owner().(*job[T])
+}
 
 // A request is a submitted value, and who wants to hear of it. The pool's lock
 // guards it. While it runs, only its callers change, and the rest is its worker's.
@@ -42,7 +52,7 @@ type caller[T any] struct {
 	to   receiver
 	wait *deadlock.Wait
 
-	job        *sched.Job[request[T]] // nil once it has been answered, or has left
+	job        *job[T] // nil once it has been answered, or has left
 	prev, next *caller[T]
 }
 
@@ -52,16 +62,16 @@ type receiver interface {
 	receive(box receiver, err error)
 }
 
-func (c *caller[T]) join(j *sched.Job[request[T]]) {
-	if c.job, c.next = j, j.Value.callers; c.next != nil {
+func (c *caller[T]) join(j *job[T]) {
+	if c.job, c.next = j, j.callers; c.next != nil {
 		c.next.prev = c
 	}
-	j.Value.callers = c
+	j.callers = c
 }
 
 func (c *caller[T]) leave() {
 	if c.prev == nil {
-		c.job.Value.callers = c.next
+		c.job.callers = c.next
 	} else {
 		c.prev.next = c.next
 	}
@@ -70,6 +80,9 @@ func (c *caller[T]) leave() {
 	}
 	c.job, c.prev, c.next = nil, nil, nil
 }
+
+// hasContext reports whether a caller could give up on r.
+func (r *request[T]) hasContext() bool { return r.callers != nil && r.callers.ctx != nil }
 
 // abandoned reports whether everyone who wanted r has given up.
 func (r *request[T]) abandoned() bool {
@@ -84,12 +97,11 @@ func (r *request[T]) abandoned() bool {
 	return true
 }
 
-// adopt makes j answer to everyone who wanted other.
-func adopt[T any](j, other *job[T]) {
-	r, o := &j.Value, &other.Value
-	r.submitted = r.submitted || o.submitted
-	if r.box == nil {
-		r.box = o.box
+// adopt makes j answer to everyone who wanted o.
+func (j *job[T]) adopt(o *job[T]) {
+	j.submitted = j.submitted || o.submitted
+	if j.box == nil {
+		j.box = o.box
 	}
 	for c := o.callers; c != nil; c = o.callers {
 		c.leave()

@@ -11,23 +11,26 @@ import (
 
 // judge gives each job its own result and decides on its retry, and tells Used and OnAttempt.
 func (p *Pool[T]) judge(w *worker[T]) {
+	w.step, w.outcome.Served = judging, w.err == nil
+	for _, j := range w.jobs {
+		j.err, j.retry = w.err, false
+	}
+	if w.err != nil || w.Bill != nil || p.cfg.OnAttempt != nil {
+		p.judgeEach(w)
+	}
+}
+
+func (p *Pool[T]) judgeEach(w *worker[T]) {
 	if p.cfg.OnAttempt != nil && !w.unpaid() {
 		w.took = p.clock.Now() - w.began
-	}
-	for _, j := range w.Jobs {
-		j.Value.err, j.Value.retry = w.err, false
-	}
-	w.outcome.Served = w.err == nil
-	if w.err == nil && w.Bill == nil && p.cfg.OnAttempt == nil {
-		return
 	}
 	var whole verdict // the marks that apply to every job that failed
 	inTurn(
 		func() { guard(func() { whole = w.split() }, w.failAll) },
 		func() { p.settleCharges(w) },
 		func() {
-			each(w.Jobs, func(j *job[T]) {
-				guard(func() { p.judgeJob(w, j, whole) }, func(crash *PanicError) { j.Value.fail(crash) })
+			each(w.jobs, func(j *job[T]) {
+				guard(func() { p.judgeJob(w, j, whole) }, func(crash *PanicError) { j.fail(crash) })
 			})
 		},
 	)
@@ -43,52 +46,52 @@ func (a *attempt[T]) split() (whole verdict) {
 		return whole
 	}
 	a.outcome.Throttled, a.outcome.Hold = whole.throttled, whole.hold
-	for i, j := range a.Jobs {
-		if len(perJob.errs) == len(a.Jobs) {
-			j.Value.err = perJob.errs[i]
+	for i, j := range a.jobs {
+		if len(perJob.errs) == len(a.jobs) {
+			j.err = perJob.errs[i]
 		} else {
-			got, want := fmt.Sprintf("%d results", len(perJob.errs)), fmt.Sprintf("%d, one for each job of the batch", len(a.Jobs))
-			j.Value.err = Permanent(invalid.Value("PerJob", got, want))
+			got, want := fmt.Sprintf("%d results", len(perJob.errs)), fmt.Sprintf("%d, one for each job of the batch", len(a.jobs))
+			j.err = Permanent(invalid.Value("PerJob", got, want))
 		}
 	}
 	return whole
 }
 
 func (a *attempt[T]) failAll(crash *PanicError) {
-	for _, j := range a.Jobs {
-		j.Value.fail(crash)
+	for _, j := range a.jobs {
+		j.fail(crash)
 	}
 }
 
 // judgeJob adds what j's result says to the attempt's outcome, and decides whether j runs again.
 func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
-	r, o := &j.Value, &w.outcome
-	if r.err == nil {
+	o := &w.outcome
+	if j.err == nil {
 		o.Served = true
 	} else {
 		if v.requeue != nil { // around a PerJob, where the cause is the job's own error
-			v.requeue = &requeueError{r.err, v.requeue.wait}
+			v.requeue = &requeueError{j.err, v.requeue.wait}
 		}
-		v.read(r.err)
+		v.read(j.err)
 		o.Throttled, o.Hold = o.Throttled || v.throttled, max(o.Hold, v.hold)
 		o.Failed, o.TimedOut = o.Failed || v.suggestsOutage(), o.TimedOut || v.timedOut
 	}
 	if p.cfg.OnAttempt != nil {
-		p.cfg.OnAttempt(r.value, Attempt{N: j.Attempts(), Waited: w.began - j.Due(), Took: w.took, Err: r.err})
+		p.cfg.OnAttempt(j.value, Attempt{N: j.Attempts(), Waited: w.began - j.Due(), Took: w.took, Err: j.err})
 	}
 	switch {
-	case r.err == nil || v.final():
+	case j.err == nil || v.final():
 		return
 	case v.requeue != nil:
-		r.backoff = v.requeue.wait
+		j.backoff = v.requeue.wait
 	case j.Attempts() >= p.cfg.MaxAttempts:
 		return
 	case p.cfg.Backoff != nil:
-		r.backoff = p.cfg.Backoff(r.value, j.Attempts(), r.err)
+		j.backoff = p.cfg.Backoff(j.value, j.Attempts(), j.err)
 	default:
-		r.backoff = pace.Backoff(j.Attempts())
+		j.backoff = pace.Backoff(j.Attempts())
 	}
-	r.retry, r.requeue = true, v.requeue
+	j.retry, j.requeue = true, v.requeue
 }
 
 // settleCharges asks Used what the attempt cost, for each quota that has it.
@@ -98,16 +101,16 @@ func (p *Pool[T]) settleCharges(w *worker[T]) {
 	}
 	each(p.cfg.settling, func(quota int) {
 		used, row := 0, 0
-		defer func() { p.settleCharge(quota, w.Jobs[0].Key(), w.Bill.Claims[quota], used) }()
-		each(w.Jobs, func(j *job[T]) {
+		defer func() { p.settleCharge(quota, w.jobs[0].Key(), w.Bill.Claims[quota], used) }()
+		each(w.jobs, func(j *job[T]) {
 			cost := w.Bill.Costs[row][quota]
 			row++
 			defer func() { used = credit.Sum(used, cost) }()
 			guard(func() {
-				if n := p.cfg.Quotas[quota].Used(j.Value.value, j.Value.err); n >= 0 {
+				if n := p.cfg.Quotas[quota].Used(j.value, j.err); n >= 0 {
 					cost = n
 				}
-			}, func(crash *PanicError) { j.Value.fail(crash) })
+			}, func(crash *PanicError) { j.fail(crash) })
 		})
 	})
 }

@@ -8,6 +8,9 @@ import (
 	"github.com/drip/drip/internal/sched"
 )
 
+// mostSpareJobs is enough for a pool of the default Capacity to allocate nothing.
+const mostSpareJobs = 2 * defaultCapacity
+
 var (
 	errNoHandler = invalid.Value("handler", "nil", "a function")
 	errNoInput   = invalid.Value("input", "nil", "a sequence")
@@ -20,7 +23,7 @@ func New[T any](handle func(context.Context, T) error, cfg Config[T]) (*Pool[T],
 		return nil, errNoHandler
 	}
 	return newPool(cfg, unbatched[T](), func(ctx context.Context, jobs []*job[T]) error {
-		return handle(ctx, jobs[0].Value.value)
+		return handle(ctx, jobs[0].value)
 	})
 }
 
@@ -41,7 +44,7 @@ func NewBatched[T any](handle func(context.Context, []T) error, b BatchConfig[T]
 	return newPool(cfg, b, func(ctx context.Context, jobs []*job[T]) error {
 		values := make([]T, len(jobs))
 		for i, j := range jobs {
-			values[i] = j.Value.value
+			values[i] = j.value
 		}
 		return handle(ctx, values)
 	})
@@ -67,13 +70,17 @@ func (s settings[T]) open(ctx context.Context, handle handler[T]) (*Pool[T], err
 		clock:    pace.NewClock(),
 		done:     make(chan struct{}),
 		outages:  make([]outage, len(s.Quotas)),
-		jobs:     sched.New[request[T]](s.forSchedule()),
+		jobs:     sched.New(s.forSchedule()),
 		permits:  permits,
-		payments: map[*sched.Payment[request[T]]]context.CancelCauseFunc{},
+		payments: map[*sched.Payment]context.CancelCauseFunc{},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.crew = crew[T]{hire: p.hire, clock: p.clock, size: s.Workers, trimAt: pace.Never}
 	p.alarm = alarm{ring: p.ring, clock: p.clock, alive: &p.goroutines, at: pace.Never}
-	p.mergeOver.L = &p.mu
+	p.mergeOver.L, p.spareJobs.Most = &p.mu, mostSpareJobs
 	return p, nil
 }
+
+// A generic pool is compiled in its user's package, which can inline a call into drip's
+// internal packages only if this package has done so. One instance here sees to that.
+var _ Pool[struct{}]

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/drip/drip/internal/order"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/internal/sched"
 )
@@ -26,18 +27,19 @@ type Pool[T any] struct {
 
 	// mu guards the rest. No user's function is called while it is held, and every
 	// change made under it is followed by dispatch.
-	mu      sync.Mutex
-	jobs    *sched.Schedule[request[T]]
-	permits permits
-	crew    crew[T]
-	alarm   alarm
-	tally   tally
-	phase   phase
-	paused  bool
+	mu        sync.Mutex
+	jobs      *sched.Schedule
+	spareJobs order.Spare[job[T]]
+	permits   permits
+	crew      crew[T]
+	alarm     alarm
+	tally     tally
+	phase     phase
+	paused    bool
 
 	errands    int // workers and submitters who are in a user's function, other than for an attempt
 	permitWait permitWait
-	payments   map[*sched.Payment[request[T]]]context.CancelCauseFunc
+	payments   map[*sched.Payment]context.CancelCauseFunc
 	unreported []*job[T] // ended without a worker, and waiting for OnDone
 	reporting  int       // 1 while a worker has taken one from unreported, and otherwise 0
 	left       []leftover[T]
@@ -88,6 +90,9 @@ func (p *Pool[T]) tick() time.Duration {
 	p.jobs.Advance(p.clock.Now())
 	return p.jobs.Now()
 }
+
+// twinOf returns the waiting job that j should merge with, or nil.
+func (p *Pool[T]) twinOf(j *job[T]) *job[T] { return jobAt[T](p.jobs.Twin(&j.Job)) }
 
 func (p *Pool[T]) isIdle() bool {
 	return p.crew.busy == 0 && p.jobs.Empty() && p.outstandingReports() == 0

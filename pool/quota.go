@@ -19,7 +19,7 @@ const mostOutageBackoff = 5
 // price asks what the next attempts of some lanes will cost.
 func (p *Pool[T]) price() {
 	type quote struct {
-		bill   *sched.Bill[request[T]]
+		bill   *sched.Bill
 		values []T // copied, since a waiting job can leave at any time
 	}
 	bills := p.jobs.Quote()
@@ -27,7 +27,7 @@ func (p *Pool[T]) price() {
 	for i, b := range bills {
 		quotes[i].bill = b
 		for _, j := range b.Jobs() {
-			quotes[i].values = append(quotes[i].values, j.Value.value)
+			quotes[i].values = append(quotes[i].values, jobAt[T](j).value)
 		}
 	}
 	p.errand(func() {
@@ -38,7 +38,7 @@ func (p *Pool[T]) price() {
 	}, func() { p.jobs.Priced(bills) })
 }
 
-func (p *Pool[T]) addCosts(b *sched.Bill[request[T]], values []T) error {
+func (p *Pool[T]) addCosts(b *sched.Bill, values []T) error {
 	for _, value := range values {
 		costs := make([]int, len(p.cfg.Quotas))
 		for i, q := range p.cfg.Quotas {
@@ -64,7 +64,8 @@ func quotaError(quota int, err error) error {
 // pay waits for the payment that is owed.
 func (p *Pool[T]) pay() {
 	payment, jobs := p.jobs.BeginPayment()
-	deadline, values := soleDeadline(jobs), jobs[0].Value.values
+	first := jobAt[T](jobs[0])
+	deadline, values := soleDeadline(first, len(jobs)), first.values
 	ctx, cancel := context.WithCancelCause(p.ctx)
 	p.payments[payment] = cancel
 
@@ -97,17 +98,17 @@ func (p *Pool[T]) pay() {
 	})
 }
 
-// soleDeadline returns the deadline of the one Do that jobs are for, so that a
+// soleDeadline returns the deadline of the one Do that a payment is for, so that a
 // limiter can refuse at once a wait that would pass it. Otherwise it returns zero.
-func soleDeadline[T any](jobs []*job[T]) (deadline time.Time) {
-	if r := &jobs[0].Value; len(jobs) == 1 && !r.submitted && jobs[0].ID() == "" && r.callers != nil && r.callers.ctx != nil {
-		deadline, _ = r.callers.ctx.Deadline()
+func soleDeadline[T any](first *job[T], jobs int) (deadline time.Time) {
+	if c := first.callers; jobs == 1 && c != nil && c.ctx != nil && first.ID() == "" {
+		deadline, _ = c.ctx.Deadline()
 	}
 	return deadline
 }
 
 // chargePatiently is charge, tried again for as long as the limiter is unavailable.
-func (p *Pool[T]) chargePatiently(ctx context.Context, payment *sched.Payment[request[T]]) (settle func(int), err error) {
+func (p *Pool[T]) chargePatiently(ctx context.Context, payment *sched.Payment) (settle func(int), err error) {
 	quota, outage := payment.Quota, &p.outages[payment.Quota]
 	for failures := 1; ; failures++ {
 		settle, err = p.charge(ctx, quota, payment.Key, payment.N)

@@ -13,14 +13,15 @@ import (
 // caller gets [ErrRemoved]. If match panics, nothing is removed.
 func (p *Pool[T]) Remove(match func(job T) bool) []T {
 	type sighting struct {
-		ref   sched.Ref[request[T]]
+		ref   sched.Ref
 		seq   int64
 		value T
 	}
 	var seen []sighting
 	p.mu.Lock()
-	for _, j := range p.jobs.AllWaiting() {
-		seen = append(seen, sighting{j.Ref(), j.Seq(), j.Value.value})
+	for _, place := range p.jobs.AllWaiting() {
+		j := jobAt[T](place)
+		seen = append(seen, sighting{j.Ref(), j.Seq(), j.value})
 	}
 	p.mu.Unlock()
 
@@ -31,9 +32,9 @@ func (p *Pool[T]) Remove(match func(job T) bool) []T {
 	defer p.mu.Unlock()
 	var values []T
 	for _, s := range seen {
-		if j := s.ref.Waiting(); j != nil {
-			if j.Value.submitted {
-				values = append(values, j.Value.value)
+		if j := jobAt[T](s.ref.Waiting()); j != nil {
+			if j.submitted {
+				values = append(values, j.value)
 			}
 			p.withdraw(j, removed)
 		}

@@ -9,30 +9,30 @@ func (a *attempt[T]) unpaid() bool { return a.Bill != nil && a.Bill.Err != nil }
 
 // run calls the handler.
 func (p *Pool[T]) run(w *worker[T]) {
-	if w.unpaid() {
+	w.step = handling
+	switch j := w.jobs[0]; {
+	case w.unpaid():
 		w.err = w.Bill.Err
-		return
+	case len(w.jobs) == 1 && j.values == nil && j.Attempts() == 1 && len(w.callers) == 0 && p.cfg.Timeout == 0:
+		w.err = p.handle(w.plain, w.jobs)
+	default:
+		w.err = p.callHandler(w)
 	}
-	guard(func() { w.err = p.callHandler(w) }, func(crash *PanicError) { w.err = crash })
 }
 
 // callHandler gives the handler the context that its jobs call for.
 func (p *Pool[T]) callHandler(w *worker[T]) error {
-	oldest, number := w.Jobs[0], 0
-	for _, j := range w.Jobs {
+	oldest, number := w.jobs[0], 0
+	for _, j := range w.jobs {
 		if number = max(number, j.Attempts()); j.Seq() < oldest.Seq() {
 			oldest = j
 		}
 	}
-	values := oldest.Value.values
-	if values == nil && number == 1 && len(w.callers) == 0 && p.cfg.Timeout == 0 {
-		return p.handle(w.plain, w.Jobs)
-	}
-
+	values := oldest.values
 	c := &attemptContext{Context: p.ctx, values: values, origin: &w.origin, number: number}
 	if len(w.callers) > 0 {
 		var cancel context.CancelCauseFunc
-		if c.called = len(w.callers) == 1 && len(w.Jobs) == 1; c.called { // so the handler sees its deadline
+		if c.called = len(w.callers) == 1 && len(w.jobs) == 1; c.called { // so the handler sees its deadline
 			c.Context, cancel = context.WithCancelCause(w.callers[0])
 			c.values = nil
 			defer context.AfterFunc(p.ctx, func() { cancel(ErrClosed) })()
@@ -52,5 +52,5 @@ func (p *Pool[T]) callHandler(w *worker[T]) error {
 		c.descend(values)
 		defer c.end()
 	}
-	return p.handle(c, w.Jobs)
+	return p.handle(c, w.jobs)
 }

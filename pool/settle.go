@@ -19,11 +19,11 @@ func (p *Pool[T]) settle(w *worker[T]) {
 		}
 	}
 	p.jobs.Conclude(&w.Attempt, o)
-	for _, j := range w.Jobs {
-		if j.Value.retry && p.retry(j) {
+	for _, j := range w.jobs {
+		if j.retry && p.retry(j) {
 			continue
 		}
-		p.jobs.End(j)
+		p.jobs.End(&j.Job)
 		if p.finish(j, ran) {
 			w.ended = append(w.ended, j)
 		}
@@ -32,8 +32,8 @@ func (p *Pool[T]) settle(w *worker[T]) {
 
 // abandoned reports whether every caller of the attempt has given up.
 func (a *attempt[T]) abandoned() bool {
-	for _, j := range a.Jobs {
-		if !j.Value.abandoned() {
+	for _, j := range a.jobs {
+		if !j.abandoned() {
 			return false
 		}
 	}
@@ -43,20 +43,19 @@ func (a *attempt[T]) abandoned() bool {
 // retry sends j back to wait, unless the pool is stopping or nobody wants it. A job
 // that was requeued has not had its attempt, so a stopping pool hands it back.
 func (p *Pool[T]) retry(j *job[T]) bool {
-	r := &j.Value
-	if r.abandoned() || p.phase >= cutOff || p.phase == stopped && r.requeue == nil {
+	if j.abandoned() || p.phase >= cutOff || p.phase == stopped && j.requeue == nil {
 		return false
 	}
-	at := pace.Add(p.tick(), r.backoff)
-	if p.absorbTwin(j); !r.retry {
+	at := pace.Add(p.tick(), j.backoff)
+	if p.absorbTwin(j); !j.retry {
 		return false
 	}
-	if r.requeue != nil {
-		r.err = r.requeue.err // without the mark, in case it ends up inside the job's result
+	if j.requeue != nil {
+		j.err = j.requeue.err // without the mark, in case it ends up inside the job's result
 	}
-	if p.jobs.Retry(j, at, r.requeue == nil) {
+	if p.jobs.Retry(&j.Job, at, j.requeue == nil) {
 		p.tally.retried++
-		if r.abandoned() { // while a Merge ran
+		if j.abandoned() { // while a Merge ran
 			p.withdraw(j, abandoned)
 		}
 	}
@@ -66,7 +65,7 @@ func (p *Pool[T]) retry(j *job[T]) bool {
 // report gives the attempt's final results to OnDone. If there can be none, it leaves
 // the attempt for take to settle, which saves a turn of the lock.
 func (p *Pool[T]) report(w *worker[T]) {
-	if !p.reports(w.err) && p.cfg.OnAttempt == nil && w.Bill == nil {
+	if w.step = taking; !p.reports(w.err) && p.cfg.OnAttempt == nil && w.Bill == nil {
 		return
 	}
 	p.lock()
@@ -76,7 +75,7 @@ func (p *Pool[T]) report(w *worker[T]) {
 	each(w.ended, p.tellOf)
 }
 
-func (p *Pool[T]) tellOf(j *job[T]) { p.tell(j.Value.value, j.Value.err) }
+func (p *Pool[T]) tellOf(j *job[T]) { p.tell(j.value, j.err) }
 
 // release frees w for another attempt.
 func (p *Pool[T]) release(w *worker[T]) {
@@ -84,7 +83,7 @@ func (p *Pool[T]) release(w *worker[T]) {
 		p.settle(w)
 	}
 	for _, j := range w.ended {
-		p.jobs.Free(j)
+		p.free(j)
 	}
 	p.crew.busy--
 	w.reset()

@@ -22,8 +22,8 @@ func (p *Pool[T]) takePermit() bool {
 
 // dropAbandoned withdraws the job that is next if nobody wants it, and reports whether it did.
 func (p *Pool[T]) dropAbandoned() bool {
-	j := p.jobs.Next()
-	if !j.Value.abandoned() {
+	j := jobAt[T](p.jobs.Next())
+	if !j.abandoned() {
 		return false
 	}
 	p.withdraw(j, abandoned)
@@ -40,14 +40,14 @@ func (p *Pool[T]) start(w *worker[T]) {
 func (p *Pool[T]) begin(w *worker[T]) {
 	p.crew.busy++
 	w.progress, w.began = assigned, p.jobs.Now()
-	for _, j := range w.Jobs {
-		for c := j.Value.callers; c != nil && c.ctx != nil; c = c.next {
+	submitted := false
+	for _, place := range w.Jobs {
+		j := jobAt[T](place)
+		w.jobs, submitted = append(w.jobs, j), submitted || j.submitted
+	}
+	for i := 0; i < len(w.jobs) && !submitted; i++ {
+		for c := w.jobs[i].callers; c != nil && c.ctx != nil; c = c.next {
 			w.callers = append(w.callers, c.ctx)
-		}
-		if j.Value.submitted {
-			clear(w.callers)
-			w.callers = w.callers[:0]
-			return
 		}
 	}
 }
@@ -76,13 +76,13 @@ func (p *Pool[T]) startOnIdleWorker() {
 
 // accept admits j, if there is room or it can start at once and so needs none.
 func (p *Pool[T]) accept(j *job[T]) bool {
-	hasRoom := p.jobs.HasRoom(j)
-	if !hasRoom && (p.paused || !p.crew.hasRoom() || !p.jobs.NeedsNoRoom(j) || !p.takePermit()) {
+	hasRoom := p.jobs.HasRoom(&j.Job)
+	if !hasRoom && (p.paused || !p.crew.hasRoom() || !p.jobs.NeedsNoRoom(&j.Job) || !p.takePermit()) {
 		return false
 	}
 	p.tally.accepted++
 	answer(j, nil)
-	p.jobs.Add(j)
+	p.jobs.Add(&j.Job)
 	if !hasRoom && p.mayStart() {
 		p.startOnIdleWorker()
 	}
@@ -93,7 +93,7 @@ func (p *Pool[T]) accept(j *job[T]) bool {
 func (p *Pool[T]) admitBlocked() {
 	for {
 		p.finishDropped()
-		if j := p.jobs.FirstBlocked(); j == nil || !p.accept(j) {
+		if j := jobAt[T](p.jobs.FirstBlocked()); j == nil || !p.accept(j) {
 			return
 		}
 	}

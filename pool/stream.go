@@ -63,8 +63,8 @@ func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn func(cont
 	defer cancel()
 	p, err := settings.open(ctx, func(ctx context.Context, jobs []*job[In]) (err error) {
 		if err = ctx.Err(); err == nil {
-			r := &jobs[0].Value
-			r.box.(*item[In, Out]).Out, err = fn(ctx, r.value)
+			j := jobs[0]
+			j.box.(*item[In, Out]).Out, err = fn(ctx, j.value)
 		}
 		return err
 	})
@@ -142,8 +142,7 @@ func (s *stream[In, Out]) admit(it *item[In, Out]) error {
 }
 
 func (it *item[In, Out]) admit() error {
-	a := newArrival(it.In, true)
-	a.caller, a.box = &it.caller, it
+	a := arrival[In]{value: it.In, caller: &it.caller, box: it, waits: true, identified: true}
 	// The pool closes when the stream's context ends, so the wait for room needs none of its own.
 	return it.stream.pool.admit(context.Background(), &a)
 }

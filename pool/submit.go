@@ -32,7 +32,7 @@ func (p *Pool[T]) TrySubmitAt(ctx context.Context, job T, at time.Time) error {
 }
 
 func (p *Pool[T]) submit(ctx context.Context, value T, at time.Duration, waits bool) error {
-	a := newArrival(value, waits)
-	a.terms.At, a.values = at, valuesOf(ctx, p.done)
+	var a arrival[T]
+	a.value, a.values, a.terms.At, a.waits = value, valuesOf(ctx, p.done), at, waits
 	return p.admit(ctx, &a)
 }

@@ -18,7 +18,7 @@ func (p *Pool[T]) needsOf(j *job[T]) []deadlock.Need {
 
 // needsForRoom returns what has to come free before there can be room for j.
 func (p *Pool[T]) needsForRoom(j *job[T]) []deadlock.Need {
-	if p.jobs.KeyFull(j) {
+	if p.jobs.KeyFull(&j.Job) {
 		return []deadlock.Need{p.workers(), p.keyWorkers(j)}
 	}
 	return []deadlock.Need{p.workers()}
@@ -30,7 +30,7 @@ func (p *Pool[T]) workers() deadlock.Need {
 
 func (p *Pool[T]) keyWorkers(j *job[T]) deadlock.Need {
 	key := deadlock.Resource{Pool: p.done, Kind: deadlock.KeyWorkers, Key: j.Key()}
-	return deadlock.Need{Resource: key, Room: p.jobs.LaneWorkers(j)}
+	return deadlock.Need{Resource: key, Room: p.jobs.LaneWorkers(&j.Job)}
 }
 
 // holderOf returns w's attempt as the deadlock graph knows it, or nil if it has none.
@@ -39,7 +39,7 @@ func (p *Pool[T]) holderOf(w *worker[T]) *deadlock.Holder {
 	defer p.mu.Unlock()
 	if w.holder == nil && w.progress == running {
 		var holds []deadlock.Need
-		for _, j := range w.Jobs {
+		for _, j := range w.jobs {
 			holds = append(holds, p.needsOf(j)...)
 		}
 		w.holder = deadlock.NewHolder(holds)

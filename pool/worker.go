@@ -11,17 +11,39 @@ func (p *Pool[T]) hire(w *worker[T]) {
 	w.origin = origin{p.done, func() *deadlock.Holder { return p.holderOf(w) }}
 	w.plain = &attemptContext{Context: p.ctx, origin: &w.origin, number: 1}
 	p.goroutines.Add(1)
-	go persist(func() { p.work(w) }, p.goroutines.Done)
+	go p.live(w)
+}
+
+// live is w's goroutine. If the handler panics, or any of the user's functions calls
+// Goexit, another goroutine carries on from the next step.
+func (p *Pool[T]) live(w *worker[T]) {
+	retired := false
+	defer func() {
+		if retired {
+			p.goroutines.Done()
+			return
+		}
+		if w.step == handling {
+			w.err = newPanicError(recover())
+		}
+		go p.live(w)
+	}()
+	if w.step == handling {
+		p.judge(w)
+	}
+	if w.step == judging {
+		p.report(w)
+	}
+	p.work(w)
+	retired = true
 }
 
 // work is the one worker loop.
 func (p *Pool[T]) work(w *worker[T]) {
 	for p.take(w) {
-		inTurn(
-			func() { p.run(w) },
-			func() { p.judge(w) },
-			func() { p.report(w) },
-		)
+		p.run(w)
+		p.judge(w)
+		p.report(w)
 	}
 }
 
@@ -29,6 +51,10 @@ func (p *Pool[T]) work(w *worker[T]) {
 // It reports false if w is to end.
 func (p *Pool[T]) take(w *worker[T]) bool {
 	p.lock()
+	if p.carryOn(w) {
+		p.mu.Unlock()
+		return true
+	}
 	defer p.mu.Unlock()
 	if w.progress > assigned {
 		p.release(w)
@@ -61,6 +87,25 @@ func (p *Pool[T]) take(w *worker[T]) bool {
 	}
 	w.progress = running
 	p.dispatch()
+	return true
+}
+
+// carryOn is take for the commonest case, which it does in a third of the time: w's
+// job has succeeded, and the next can start in its place with the lane still in line.
+func (p *Pool[T]) carryOn(w *worker[T]) bool {
+	next := jobAt[T](p.jobs.Following())
+	if next == nil || w.progress != running || w.err != nil || w.holder != nil || len(w.callers) > 0 ||
+		next.hasContext() || p.twinOf(w.jobs[0]) != nil || p.paused || p.crew.busy > p.crew.size || !p.takePermit() {
+		return false
+	}
+	last := w.jobs[0]
+	p.jobs.Continue(&w.Attempt, &next.Job)
+	w.jobs[0] = next
+	p.jobs.End(&last.Job)
+	p.finish(last, ran)
+	if !p.crew.called && p.crew.hasRoom() || p.jobs.AnyBlocked() || p.jobs.AnyDropped() {
+		p.dispatch()
+	}
 	return true
 }
 
@@ -109,7 +154,7 @@ func (p *Pool[T]) reportDropped() {
 	}
 	p.errand(func() { p.tellOf(j) }, func() {
 		p.reporting = 0
-		p.jobs.Free(j)
+		p.free(j)
 	})
 }
 

@@ -17,10 +17,10 @@ func (a *Agenda[V]) Len() int { return a.queue.Len() }
 
 // Next returns the earliest time in a, or the largest Duration if a is empty.
 func (a *Agenda[V]) Next() time.Duration {
-	if a.queue.len == 0 {
+	if a.queue.first == nil {
 		return math.MaxInt64
 	}
-	return time.Duration(a.queue.First().key.At)
+	return time.Duration(a.queue.first.key.At)
 }
 
 // First returns the value that is due at Next. The agenda must not be empty.

@@ -48,6 +48,7 @@ func (n *Node[V]) Queued() bool { return n.slot != 0 }
 // Most things arrive in order, and those form a linked run, which costs the same
 // however long it is. Only the others go in a heap.
 type Queue[V any] struct {
+	first      *Node[V] // of the run and the heap together
 	head, tail *Node[V]
 	heap       []*Node[V]
 	len        int
@@ -57,7 +58,7 @@ type Queue[V any] struct {
 func (q *Queue[V]) Len() int { return q.len }
 
 // First returns the node to serve next, or nil.
-func (q *Queue[V]) First() *Node[V] { return q.firstFrom(q.head) }
+func (q *Queue[V]) First() *Node[V] { return q.first }
 
 // firstFrom returns the earlier of a node of the run, which may be nil, and the top of the heap.
 func (q *Queue[V]) firstFrom(n *Node[V]) *Node[V] {
@@ -73,7 +74,7 @@ func (q *Queue[V]) Set(n *Node[V], key Key) {
 		if n.key == key {
 			return
 		}
-		q.Remove(n)
+		q.remove(n)
 	}
 	q.len++
 	n.key, n.slot = key, inRun
@@ -87,20 +88,26 @@ func (q *Queue[V]) Set(n *Node[V], key Key) {
 	default:
 		q.push(n)
 	}
+	if q.first == nil || key.Before(q.first.key) {
+		q.first = n
+	}
 }
 
 // Remove takes n out of q. It does nothing if n is in no queue.
 func (q *Queue[V]) Remove(n *Node[V]) {
-	switch n.slot {
-	case 0:
-		return
-	case inRun:
+	if n.slot != 0 {
+		q.remove(n)
+	}
+}
+
+func (q *Queue[V]) remove(n *Node[V]) {
+	if n.slot == inRun {
 		q.unlink(n)
-	default:
+	} else {
 		q.pull(n)
 	}
 	q.len--
-	n.slot = 0
+	n.slot, q.first = 0, q.firstFrom(q.head)
 }
 
 // All yields the values in serving order. The queue must not change meanwhile.

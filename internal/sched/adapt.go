@@ -38,24 +38,24 @@ func (t *tuning) learned() bool {
 }
 
 // SetWorkers tells the schedule how many attempts the pool runs at once.
-func (s *Schedule[V]) SetWorkers(n int) {
+func (s *Schedule) SetWorkers(n int) {
 	s.cfg.Workers = n
 	s.retuneAll()
 }
 
 // SetRate tells the schedule the pool's rate.
-func (s *Schedule[V]) SetRate(r pace.Rate) {
+func (s *Schedule) SetRate(r pace.Rate) {
 	s.cfg.Rate = r
 	s.retuneAll()
 }
 
 // LaneWorkers returns how many attempts j's lane may run at once.
-func (s *Schedule[V]) LaneWorkers(j *Job[V]) int {
+func (s *Schedule) LaneWorkers(j *Job) int {
 	return min(cmp.Or(s.workerLimit(j.lane), s.cfg.Workers), s.cfg.Workers)
 }
 
 // laneWorkers returns the number of workers to show for l, which leaves out the dips of a search.
-func (s *Schedule[V]) laneWorkers(l *lane[V]) int {
+func (s *Schedule) laneWorkers(l *lane) int {
 	if l.tuning.workers != nil {
 		return l.tuning.workers.Settled()
 	}
@@ -63,25 +63,25 @@ func (s *Schedule[V]) laneWorkers(l *lane[V]) int {
 }
 
 // workerLimit returns the bound that l has of its own on attempts at once, or zero.
-func (s *Schedule[V]) workerLimit(l *lane[V]) int {
+func (s *Schedule) workerLimit(l *lane) int {
 	if l.tuning.workers != nil {
 		return l.tuning.workers.Limit()
 	}
 	return s.cfg.KeyWorkers
 }
 
-func (s *Schedule[V]) workerCeiling() int {
+func (s *Schedule) workerCeiling() int {
 	return min(cmp.Or(s.cfg.KeyWorkers, s.cfg.Workers), s.cfg.Workers)
 }
 
-func (s *Schedule[V]) rateCeiling(l *lane[V]) pace.Rate {
+func (s *Schedule) rateCeiling(l *lane) pace.Rate {
 	if l.tuning.plan.PerSecond() <= s.cfg.Rate.PerSecond() {
 		return l.tuning.plan
 	}
 	return s.cfg.Rate
 }
 
-func (s *Schedule[V]) retuneAll() {
+func (s *Schedule) retuneAll() {
 	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
 		for _, l := range s.lanes() {
 			s.retune(l)
@@ -91,7 +91,7 @@ func (s *Schedule[V]) retuneAll() {
 }
 
 // retune gives l's searches their ceilings, and its bucket the rate that applies.
-func (s *Schedule[V]) retune(l *lane[V]) {
+func (s *Schedule) retune(l *lane) {
 	t, rate := &l.tuning, l.tuning.plan
 	if t.workers != nil {
 		t.workers.SetCeiling(s.workerCeiling())
@@ -105,12 +105,12 @@ func (s *Schedule[V]) retune(l *lane[V]) {
 }
 
 // rested notes that l has waited for its bucket, and may have been woken late.
-func (s *Schedule[V]) rested(l *lane[V]) {
+func (s *Schedule) rested(l *lane) {
 	l.bucket().Woke(s.now, 1)
 	l.tuning.rested = true
 }
 
-func (s *Schedule[V]) beginTrial(l *lane[V]) (noted trial) {
+func (s *Schedule) beginTrial(l *lane) (noted trial) {
 	t := &l.tuning
 	if s.cfg.AdaptRate {
 		if t.rate == nil {
@@ -130,7 +130,7 @@ func (s *Schedule[V]) beginTrial(l *lane[V]) (noted trial) {
 	return noted
 }
 
-func (s *Schedule[V]) endTrial(l *lane[V], noted trial, o Outcome) {
+func (s *Schedule) endTrial(l *lane, noted trial, o Outcome) {
 	switch search := l.tuning.rate; {
 	case search == nil:
 	case o.Throttled:

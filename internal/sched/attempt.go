@@ -7,11 +7,11 @@ import (
 )
 
 // An Attempt is the jobs of one lane that run together: usually one. Its memory can be used again.
-type Attempt[V any] struct {
-	Jobs []*Job[V]
-	Bill *Bill[V] // nil in a pool without quotas
+type Attempt struct {
+	Jobs []*Job
+	Bill *Bill // nil in a pool without quotas
 
-	lane     *lane[V]
+	lane     *lane
 	probe    bool
 	closings int // of its lane's breaker, when it began
 	trial    trial
@@ -28,14 +28,14 @@ type Outcome struct {
 
 // Next returns the first job of the attempt that would start now, or nil. That
 // attempt lacks only a worker and the pool's permit.
-func (s *Schedule[V]) Next() *Job[V] {
+func (s *Schedule) Next() *Job {
 	if l := s.nextLane(); l != nil {
 		return s.front(l)
 	}
 	return nil
 }
 
-func (s *Schedule[V]) nextLane() *lane[V] {
+func (s *Schedule) nextLane() *lane {
 	if len(s.lines) > 1 {
 		l, _ := s.survey()
 		return l
@@ -47,7 +47,7 @@ func (s *Schedule[V]) nextLane() *lane[V] {
 }
 
 // Start begins the attempt that Next has found, and fills in a.
-func (s *Schedule[V]) Start(a *Attempt[V]) {
+func (s *Schedule) Start(a *Attempt) {
 	l := s.nextLane()
 	l.bucket().Take(s.now, 1)
 	if l.bill != nil {
@@ -61,16 +61,16 @@ func (s *Schedule[V]) Start(a *Attempt[V]) {
 }
 
 // HasFailed reports whether an attempt could not be priced or paid for.
-func (s *Schedule[V]) HasFailed() bool { return s.failed.Len() > 0 }
+func (s *Schedule) HasFailed() bool { return s.failed.Len() > 0 }
 
 // StartFailed begins that attempt, which takes no permit, and fills in a. Its Bill has the error.
-func (s *Schedule[V]) StartFailed(a *Attempt[V]) {
+func (s *Schedule) StartFailed(a *Attempt) {
 	l := s.failed.First().Value
 	s.begin(l, a)
 	s.place(l)
 }
 
-func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
+func (s *Schedule) begin(l *lane, a *Attempt) {
 	a.lane, a.Bill, a.probe, a.closings = l, l.bill, l.breaker.open, l.breaker.closings
 	if b := l.bill; b != nil && (s.ledger.priced || b.Err != nil) {
 		a.Jobs = append(a.Jobs[:0], b.jobs...)
@@ -78,16 +78,8 @@ func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
 		a.Jobs = s.cut(l, a.Jobs[:0])
 	}
 	for _, j := range a.Jobs {
-		s.leave(j)
-		j.state = running
-		j.attempts++
-		j.runs++
-		if j.identity != nil {
-			j.identity.running = true
-		}
+		s.run(j)
 	}
-	s.running += len(a.Jobs)
-	l.runningJobs += len(a.Jobs)
 	l.running++
 	if a.probe {
 		s.probes++
@@ -97,10 +89,25 @@ func (s *Schedule[V]) begin(l *lane[V], a *Attempt[V]) {
 	l.queue.Remove(&l.place) // it has had its turn
 }
 
+func (s *Schedule) run(j *Job) {
+	s.leave(j)
+	j.state = running
+	j.attempts++
+	j.runs++
+	s.running++
+	j.lane.runningJobs++
+	if j.identity != nil {
+		j.identity.running = true
+	}
+}
+
 // Conclude records how an attempt went. Retry or End comes next, for each of its jobs.
-func (s *Schedule[V]) Conclude(a *Attempt[V], o Outcome) {
+func (s *Schedule) Conclude(a *Attempt, o Outcome) {
 	l := a.lane
 	l.running--
+	if o.Hold == 0 && l.stage != crowded && s.cfg.Failures == 0 && !s.cfg.AdaptRate && !s.cfg.AdaptWorkers {
+		return // the lane has no use for the news
+	}
 	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
 		s.endTrial(l, a.trial, o)
 	}
@@ -117,7 +124,7 @@ func (s *Schedule[V]) Conclude(a *Attempt[V], o Outcome) {
 }
 
 // hold keeps l from starting anything before the given time, or the end of a longer hold.
-func (s *Schedule[V]) hold(l *lane[V], until time.Duration) {
+func (s *Schedule) hold(l *lane, until time.Duration) {
 	keep := l.bucket().Burst()
 	if s.cfg.AdaptRate { // a burst would only be refused again
 		keep = 1
@@ -127,17 +134,21 @@ func (s *Schedule[V]) hold(l *lane[V], until time.Duration) {
 }
 
 // End records that j, whose attempt has been concluded, will not run again. It has yet to be freed.
-func (s *Schedule[V]) End(j *Job[V]) {
+func (s *Schedule) End(j *Job) {
 	s.stopRunning(j)
 	j.state = ended
 }
 
-func (s *Schedule[V]) stopRunning(j *Job[V]) {
+func (s *Schedule) stopRunning(j *Job) {
 	s.running--
 	j.lane.runningJobs--
-	if j.identity == nil {
-		return
+	if j.identity != nil {
+		s.releaseID(j)
 	}
+}
+
+// releaseID lets the job that has been waiting behind j go.
+func (s *Schedule) releaseID(j *Job) {
 	j.identity.running = false
 	if twin := j.identity.waiting; twin != nil && twin.state == behind {
 		s.unlist(twin)

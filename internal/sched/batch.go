@@ -9,14 +9,14 @@ import (
 )
 
 // A load is the part of a lane that decides how large its next batch is.
-type load[V any] struct {
-	bytes    int64                 // of the ready jobs
-	ages     order.Agenda[*Job[V]] // the ready jobs, by when they fell due
-	halvedTo int                   // the most in the next batch, after one that cost too much; or zero
+type load struct {
+	bytes    int64              // of the ready jobs
+	ages     order.Agenda[*Job] // the ready jobs, by when they fell due
+	halvedTo int                // the most in the next batch, after one that cost too much; or zero
 }
 
 // cut appends the jobs that l's next attempt would have. It moves none of them.
-func (s *Schedule[V]) cut(l *lane[V], batch []*Job[V]) []*Job[V] {
+func (s *Schedule) cut(l *lane, batch []*Job) []*Job {
 	most := cmp.Or(l.halvedTo, s.cfg.MaxSize)
 	if most == 1 || l.breaker.open {
 		return append(batch, s.front(l))
@@ -34,16 +34,19 @@ func (s *Schedule[V]) cut(l *lane[V], batch []*Job[V]) []*Job[V] {
 
 // gathersUntil returns the time until which l's ready jobs wait for company. They
 // do not if the batch is full, or if none can come.
-func (s *Schedule[V]) gathersUntil(l *lane[V]) time.Duration {
-	full := l.ready.Len() >= s.cfg.MaxSize || s.cfg.MaxBytes > 0 && l.bytes >= int64(s.cfg.MaxBytes)
-	if full || l.breaker.open || l.bill != nil || s.closed || s.size >= s.cfg.Capacity || s.keyFull(l) {
+func (s *Schedule) gathersUntil(l *lane) time.Duration {
+	if s.fillsBatch(l.ready.Len(), l.bytes) || l.breaker.open || l.bill != nil || s.closed || s.size >= s.cfg.Capacity || s.keyFull(l) {
 		return 0
 	}
 	return pace.Add(l.ages.Next(), s.cfg.MaxWait)
 }
 
+func (s *Schedule) fillsBatch(jobs int, bytes int64) bool {
+	return jobs >= s.cfg.MaxSize || s.cfg.MaxBytes > 0 && bytes >= int64(s.cfg.MaxBytes)
+}
+
 // flushBatches ends every wait for company, in a pool that is full.
-func (s *Schedule[V]) flushBatches() {
+func (s *Schedule) flushBatches() {
 	for s.gathering.Len() > 0 && s.size >= s.cfg.Capacity {
 		s.place(s.gathering.First().Value)
 	}

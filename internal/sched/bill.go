@@ -9,7 +9,7 @@ import (
 const mostWeight = 1 << 30
 
 // A Bill is what a lane's next attempt costs. It is void once one of its jobs has left.
-type Bill[V any] struct {
+type Bill struct {
 	// Costs has a row for each job that has been priced, and a column for each quota.
 	Costs [][]int
 	// Err is why the attempt cannot be paid for.
@@ -17,20 +17,20 @@ type Bill[V any] struct {
 	// Claims are the permits that a started attempt has taken, for each quota.
 	Claims []credit.Claim
 
-	lane  *lane[V]
-	jobs  []*Job[V]
+	lane  *lane
+	jobs  []*Job
 	total []int // for each quota
 }
 
 // Jobs returns the jobs to be priced. It is good until the schedule next changes.
-func (b *Bill[V]) Jobs() []*Job[V] { return b.jobs }
+func (b *Bill) Jobs() []*Job { return b.jobs }
 
 // A tab is the part of a lane that deals with quotas.
-type tab[V any] struct {
-	bill      *Bill[V]
-	quote     *Bill[V]             // the bill that is being priced
-	atPricing order.Node[*lane[V]] // in unpriced, while it has no bill or that bill's job has been overtaken
-	accounts  []account[V]         // with the quotas that are each key's own
+type tab struct {
+	bill      *Bill
+	quote     *Bill             // the bill that is being priced
+	atPricing order.Node[*lane] // in unpriced, while it has no bill or that bill's job has been overtaken
+	accounts  []account         // with the quotas that are each key's own
 
 	// Lanes share a quota by cost. Each attempt is given a span on the ledger's
 	// clock as long as its cost, and the one whose span finishes first goes first.
@@ -39,26 +39,26 @@ type tab[V any] struct {
 }
 
 // costs returns what the next attempt owes each quota, which is nothing in a pool without any.
-func (t *tab[V]) costs() []int {
+func (t *tab) costs() []int {
 	if t.bill == nil {
 		return nil
 	}
 	return t.bill.total
 }
 
-func (t *tab[V]) voidBill() { t.bill, t.quote = nil, nil }
+func (t *tab) voidBill() { t.bill, t.quote = nil, nil }
 
 // Unpriced reports whether Quote has anything to give.
-func (s *Schedule[V]) Unpriced() bool { return s.unpriced.Len() > 0 && !s.ledger.pricing }
+func (s *Schedule) Unpriced() bool { return s.unpriced.Len() > 0 && !s.ledger.pricing }
 
 // Undecided reports whether a better job than Next's may be waiting for its price.
 // Just after Priced it reports false, so that a stream of arrivals cannot stop every start.
-func (s *Schedule[V]) Undecided() bool {
+func (s *Schedule) Undecided() bool {
 	return (s.unpriced.Len() > 0 || s.ledger.pricing) && !s.ledger.justPriced
 }
 
 // Quote returns the bills that need their Costs filled in. Priced comes next.
-func (s *Schedule[V]) Quote() (bills []*Bill[V]) {
+func (s *Schedule) Quote() (bills []*Bill) {
 	s.ledger.pricing, s.ledger.justPriced = true, false
 	for s.unpriced.Len() > 0 {
 		l := s.unpriced.First().Value
@@ -71,7 +71,7 @@ func (s *Schedule[V]) Quote() (bills []*Bill[V]) {
 
 // Priced takes back the bills from Quote. One with an Err has the Costs of the jobs
 // before the one at fault. Those go ahead, and that job fails when it is first.
-func (s *Schedule[V]) Priced(bills []*Bill[V]) {
+func (s *Schedule) Priced(bills []*Bill) {
 	for _, b := range bills {
 		if l := b.lane; l.quote == b {
 			if len(b.Costs) > 0 {
@@ -85,17 +85,17 @@ func (s *Schedule[V]) Priced(bills []*Bill[V]) {
 	s.ledger.pricing, s.ledger.justPriced = false, true
 }
 
-func (s *Schedule[V]) newBill(l *lane[V]) *Bill[V] {
-	b := &Bill[V]{lane: l}
+func (s *Schedule) newBill(l *lane) *Bill {
+	b := &Bill{lane: l}
 	if s.ledger.priced {
 		b.name(s.cut(l, nil))
 	} else { // every batch costs the same, so it can be cut when the permit comes
-		b.name([]*Job[V]{s.front(l)})
+		b.name([]*Job{s.front(l)})
 	}
 	return b
 }
 
-func (b *Bill[V]) name(jobs []*Job[V]) {
+func (b *Bill) name(jobs []*Job) {
 	b.jobs = jobs
 	for _, j := range jobs {
 		j.billed = true
@@ -103,7 +103,7 @@ func (b *Bill[V]) name(jobs []*Job[V]) {
 }
 
 // present makes b its lane's bill.
-func (s *Schedule[V]) present(b *Bill[V]) {
+func (s *Schedule) present(b *Bill) {
 	l := b.lane
 	l.bill, l.quote, b.total = b, nil, make([]int, len(s.cfg.Quotas))
 	for q, quota := range s.cfg.Quotas {
@@ -123,12 +123,12 @@ func (s *Schedule[V]) present(b *Bill[V]) {
 }
 
 // overtaken reports whether l's bill is not for the job that is now first.
-func (s *Schedule[V]) overtaken(l *lane[V]) bool {
+func (s *Schedule) overtaken(l *lane) bool {
 	return l.bill == nil || l.bill.Err == nil && l.bill.jobs[0] != s.front(l)
 }
 
 // billingStage returns the stage of a lane that nothing but quotas holds back.
-func (s *Schedule[V]) billingStage(l *lane[V]) stage {
+func (s *Schedule) billingStage(l *lane) stage {
 	if !s.ledger.priced && s.overtaken(l) {
 		s.present(s.newBill(l))
 	}
@@ -148,7 +148,7 @@ func (s *Schedule[V]) billingStage(l *lane[V]) stage {
 }
 
 // reviewTab asks for a price if l needs one, and lets go of credit that it does not.
-func (s *Schedule[V]) reviewTab(l *lane[V]) {
+func (s *Schedule) reviewTab(l *lane) {
 	switch {
 	case l.stage < pricing || l.quote != nil || !s.overtaken(l):
 		s.unpriced.Remove(&l.atPricing)
@@ -166,7 +166,7 @@ func (s *Schedule[V]) reviewTab(l *lane[V]) {
 }
 
 // spend takes the cost of l's attempt out of each account.
-func (s *Schedule[V]) spend(l *lane[V]) {
+func (s *Schedule) spend(l *lane) {
 	b := l.bill
 	b.Claims = make([]credit.Claim, len(b.total))
 	for q, cost := range b.total {

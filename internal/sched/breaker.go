@@ -19,11 +19,11 @@ type breaker struct {
 
 // barred reports whether the lanes in a line must wait for a probe to end. Probes may
 // hang, so they get only half the workers.
-func (s *Schedule[V]) barred(line *line[V]) bool {
+func (s *Schedule) barred(line *line) bool {
 	return line.probes && s.probes >= max(s.cfg.Workers/2, 1)
 }
 
-func (s *Schedule[V]) barredLanes() (n int) {
+func (s *Schedule) barredLanes() (n int) {
 	for _, line := range s.lines {
 		if s.barred(line) {
 			n += line.Len()
@@ -34,7 +34,7 @@ func (s *Schedule[V]) barredLanes() (n int) {
 
 // judgeBreaker records how an attempt went. One that began before the breaker
 // opened has no say, even if it has closed again since.
-func (s *Schedule[V]) judgeBreaker(a *Attempt[V], o Outcome) {
+func (s *Schedule) judgeBreaker(a *Attempt, o Outcome) {
 	l, probe := a.lane, a.probe
 	b := &l.breaker
 	if probe {
@@ -59,7 +59,7 @@ func (s *Schedule[V]) judgeBreaker(a *Attempt[V], o Outcome) {
 	}
 }
 
-func (s *Schedule[V]) closeBreaker(l *lane[V]) {
+func (s *Schedule) closeBreaker(l *lane) {
 	if l.breaker.open {
 		s.broken--
 		l.breaker.closings++

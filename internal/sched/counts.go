@@ -17,7 +17,7 @@ type Counts struct {
 }
 
 // Counts returns the present counts. It takes constant time.
-func (s *Schedule[V]) Counts() Counts {
+func (s *Schedule) Counts() Counts {
 	c := Counts{Waiting: s.size - s.delayed, Delayed: s.delayed, Running: s.running, BreakersOpen: s.broken}
 	if s.cfg.Keyed {
 		c.Keys = s.keys.Len()
@@ -26,19 +26,21 @@ func (s *Schedule[V]) Counts() Counts {
 }
 
 // Empty reports whether no job is waiting, in any way.
-func (s *Schedule[V]) Empty() bool { return s.size == 0 }
+func (s *Schedule) Empty() bool { return s.size == 0 }
 
 // AnyDue reports whether a waiting job has fallen due.
-func (s *Schedule[V]) AnyDue() bool { return s.size > s.delayed }
+func (s *Schedule) AnyDue() bool { return s.size > s.delayed }
 
 // AnyInLine reports whether a lane has nothing of its own to wait for.
-func (s *Schedule[V]) AnyInLine() bool { return s.stages[inLine] > s.barredLanes() }
+func (s *Schedule) AnyInLine() bool {
+	return s.stages[inLine] > 0 && (s.probes == 0 || s.stages[inLine] > s.barredLanes())
+}
 
 // AnyPaced reports whether a lane waits for its rate, a hold, a breaker or its own quota.
-func (s *Schedule[V]) AnyPaced() bool { return s.stages[resting]+s.stages[paying] > 0 }
+func (s *Schedule) AnyPaced() bool { return s.stages[resting]+s.stages[paying] > 0 }
 
 // AnyCrowded reports whether a lane waits for one of its own attempts to end, or for another's probe to.
-func (s *Schedule[V]) AnyCrowded() bool { return s.stages[crowded]+s.barredLanes() > 0 }
+func (s *Schedule) AnyCrowded() bool { return s.stages[crowded]+s.barredLanes() > 0 }
 
 // A KeyState is one key at one instant.
 type KeyState struct {
@@ -51,7 +53,7 @@ type KeyState struct {
 }
 
 // Keys returns the state of every key that is known, in no order.
-func (s *Schedule[V]) Keys() []KeyState {
+func (s *Schedule) Keys() []KeyState {
 	states := make([]KeyState, 0, s.keys.Len())
 	for e := range s.keys.All() {
 		states = append(states, s.stateOf(e))
@@ -59,7 +61,7 @@ func (s *Schedule[V]) Keys() []KeyState {
 	return states
 }
 
-func (s *Schedule[V]) stateOf(e *keyed.Entry[key[V]]) KeyState {
+func (s *Schedule) stateOf(e *keyed.Entry[key]) KeyState {
 	bucket, l := &e.Value.bucket, e.Value.lane
 	k := KeyState{Key: e.Key, Rate: bucket.Rate(), HeldFor: max(bucket.HeldUntil()-s.now, 0)}
 	if l == nil {

@@ -9,7 +9,7 @@ import (
 
 // Close refuses the blocked jobs, ends every pause, and from now on drops each job
 // that a delay, a hold or a breaker keeps from starting before the horizon.
-func (s *Schedule[V]) Close(horizon time.Duration) {
+func (s *Schedule) Close(horizon time.Duration) {
 	s.closed, s.horizon = true, min(s.horizon, horizon)
 	for _, l := range s.lanes() {
 		l.paused = false
@@ -26,12 +26,12 @@ func (s *Schedule[V]) Close(horizon time.Duration) {
 }
 
 // TooLate reports whether j, which has just arrived, could not start before its deadline.
-func (s *Schedule[V]) TooLate(j *Job[V]) bool {
+func (s *Schedule) TooLate(j *Job) bool {
 	return j.deadline != pace.Never && s.misses(j, s.opensAt(j.lane))
 }
 
 // hopeless returns why j, which is waiting, can never start, or zero.
-func (s *Schedule[V]) hopeless(j *Job[V]) Reason {
+func (s *Schedule) hopeless(j *Job) Reason {
 	if !s.closed && min(j.expires, j.deadline) == pace.Never {
 		return 0
 	}
@@ -47,13 +47,13 @@ func (s *Schedule[V]) hopeless(j *Job[V]) Reason {
 }
 
 // misses reports whether a start that is still to come would be too late for j's caller.
-func (s *Schedule[V]) misses(j *Job[V], start time.Duration) bool {
+func (s *Schedule) misses(j *Job, start time.Duration) bool {
 	return j.deadline != pace.Never && start > s.now && start >= j.deadline
 }
 
 // opensAt returns a time before which l starts nothing, whatever happens. A rate
 // is no part of it, since a rate can be raised.
-func (s *Schedule[V]) opensAt(l *lane[V]) time.Duration {
+func (s *Schedule) opensAt(l *lane) time.Duration {
 	if l.shut {
 		return pace.Never
 	}
@@ -61,7 +61,7 @@ func (s *Schedule[V]) opensAt(l *lane[V]) time.Duration {
 }
 
 // dropHopeless drops the jobs that l will open too late for.
-func (s *Schedule[V]) dropHopeless(l *lane[V]) {
+func (s *Schedule) dropHopeless(l *lane) {
 	opens := s.opensAt(l)
 	if s.closed && opens >= s.horizon {
 		for _, j := range l.appendWaiting(nil) {

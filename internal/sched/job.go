@@ -14,17 +14,26 @@ type Terms struct {
 	Priority int
 	Bytes    int
 	At       time.Duration // when it falls due
-	Deadline time.Duration // by when it must start to be of use, or pace.Never
+	Deadline time.Duration // by when it must start to be of use; zero for no deadline
 }
 
-// A Job is one job's place in a Schedule, from Arrive until Free.
-type Job[V any] struct {
-	Value V
+// An Owner is a struct that embeds a Job. The schedule has no type parameter for it,
+// because then no call inside it could be inlined, and a job cost far more.
+type Owner interface{ job() *Job }
 
-	place    order.Node[*Job[V]] // in the list of its lane that state names
-	lane     *lane[V]
-	identity *identity[V]
-	marks    *marks[V]
+func (j *Job) job() *Job { return j }
+
+// Owner returns what was given to Arrive.
+func (j *Job) Owner() Owner { return j.owner }
+
+// A Job is one job's place in a Schedule, from Arrive until Free. Its memory can then be used again.
+type Job struct {
+	owner Owner
+
+	place    order.Node[*Job] // in the list of its lane that state names
+	lane     *lane
+	identity *identity
+	marks    *marks
 
 	seq      int64 // order of arrival, from 1
 	turn     int64 // order of falling due; zero while it has no place in its lane's order
@@ -55,29 +64,29 @@ const (
 )
 
 // marks are a job's places in the queues that only some options keep.
-type marks[V any] struct {
-	expiry   order.Node[*Job[V]] // MaxAge
-	deadline order.Node[*Job[V]] // a caller's deadline
-	victim   order.Node[*Job[V]] // Shed
-	probe    order.Node[*Job[V]] // the breaker
-	age      order.Node[*Job[V]] // MaxWait
-	twin     order.Node[*Job[V]] // among blocked jobs with its ID
+type marks struct {
+	expiry   order.Node[*Job] // MaxAge
+	deadline order.Node[*Job] // a caller's deadline
+	victim   order.Node[*Job] // Shed
+	probe    order.Node[*Job] // the breaker
+	age      order.Node[*Job] // MaxWait
+	twin     order.Node[*Job] // among blocked jobs with its ID
 }
 
 // marked returns j's marks, which are made on first use.
-func (j *Job[V]) marked() *marks[V] {
+func (j *Job) marked() *marks {
 	if j.marks == nil {
-		n := order.Node[*Job[V]]{Value: j}
-		j.marks = &marks[V]{n, n, n, n, n, n}
+		n := order.Node[*Job]{Value: j}
+		j.marks = &marks{n, n, n, n, n, n}
 	}
 	return j.marks
 }
 
 // Key returns the key of j's lane.
-func (j *Job[V]) Key() string { return j.lane.key.Key }
+func (j *Job) Key() string { return j.lane.key.Key }
 
 // ID returns the ID under which j coalesces, or "".
-func (j *Job[V]) ID() string {
+func (j *Job) ID() string {
 	if j.identity == nil {
 		return ""
 	}
@@ -85,31 +94,31 @@ func (j *Job[V]) ID() string {
 }
 
 // Seq returns j's place in the order of arrival.
-func (j *Job[V]) Seq() int64 { return j.seq }
+func (j *Job) Seq() int64 { return j.seq }
 
 // Attempts returns how many attempts count against j, one that is running included.
-func (j *Job[V]) Attempts() int { return j.attempts }
+func (j *Job) Attempts() int { return j.attempts }
 
 // Bytes returns the size that j was given.
-func (j *Job[V]) Bytes() int { return j.bytes }
+func (j *Job) Bytes() int { return j.bytes }
 
 // Due returns when j last fell due, or will.
-func (j *Job[V]) Due() time.Duration { return j.due }
+func (j *Job) Due() time.Duration { return j.due }
 
 // Waiting reports whether j has been admitted, and may be withdrawn.
-func (j *Job[V]) Waiting() bool { return j.state == delayed || j.state == ready || j.state == behind }
+func (j *Job) Waiting() bool { return j.state == delayed || j.state == ready || j.state == behind }
 
 // A Ref remembers an admitted job, whose memory may later be another job's.
-type Ref[V any] struct {
-	job *Job[V]
+type Ref struct {
+	job *Job
 	seq int64
 }
 
 // Ref returns a Ref to j.
-func (j *Job[V]) Ref() Ref[V] { return Ref[V]{j, j.seq} }
+func (j *Job) Ref() Ref { return Ref{j, j.seq} }
 
 // Waiting returns the job if it is still waiting, and otherwise nil.
-func (r Ref[V]) Waiting() *Job[V] {
+func (r Ref) Waiting() *Job {
 	if r.job.seq != r.seq || !r.job.Waiting() {
 		return nil
 	}

@@ -23,14 +23,14 @@ type Plan struct {
 
 // A key is the little that outlasts a lane: enough to keep a key that comes back
 // early from getting a fresh burst, or escaping a hold.
-type key[V any] struct {
+type key struct {
 	bucket    pace.Bucket
-	peakBurst int64    // the largest that it has had; zero until it has had a plan
-	lane      *lane[V] // nil while the key is only refilling
+	peakBurst int64 // the largest that it has had; zero until it has had a plan
+	lane      *lane // nil while the key is only refilling
 }
 
 // Pause stops or restarts one key. It has no effect once the schedule is closed.
-func (s *Schedule[V]) Pause(name string, paused bool) {
+func (s *Schedule) Pause(name string, paused bool) {
 	if !s.closed && (s.cfg.Keyed || name == "") {
 		l := s.laneOf(name)
 		l.paused = paused
@@ -39,7 +39,7 @@ func (s *Schedule[V]) Pause(name string, paused bool) {
 }
 
 // Replan changes the limit of a key, if the key is known.
-func (s *Schedule[V]) Replan(name string, plan Plan) {
+func (s *Schedule) Replan(name string, plan Plan) {
 	if s.keys.Get(name) != nil {
 		l := s.laneOf(name)
 		s.replan(l, plan)
@@ -48,7 +48,7 @@ func (s *Schedule[V]) Replan(name string, plan Plan) {
 }
 
 // laneOf returns a key's lane, which lasts at least until it is next placed.
-func (s *Schedule[V]) laneOf(name string) *lane[V] {
+func (s *Schedule) laneOf(name string) *lane {
 	e := s.keys.Get(name)
 	if e == nil {
 		e = s.keys.Add(name)
@@ -56,8 +56,8 @@ func (s *Schedule[V]) laneOf(name string) *lane[V] {
 	}
 	if e.Value.lane == nil {
 		s.keys.Keep(e)
-		l := s.spareLanes.get()
-		n := order.Node[*lane[V]]{Value: l}
+		l := s.spareLanes.Get()
+		n := order.Node[*lane]{Value: l}
 		l.key, l.place, l.wake, l.atDoor, l.atShed, l.atPricing = e, n, n, n, n, n
 		l.idleSince = pace.Never
 		l.tuning.plan = e.Value.bucket.Rate()
@@ -69,7 +69,7 @@ func (s *Schedule[V]) laneOf(name string) *lane[V] {
 	return e.Value.lane
 }
 
-func (s *Schedule[V]) replan(l *lane[V], plan Plan) {
+func (s *Schedule) replan(l *lane, plan Plan) {
 	k := &l.key.Value
 	if plan.Burst == 0 || k.peakBurst > 0 && plan == (Plan{l.tuning.plan, k.bucket.Burst()}) {
 		return
@@ -77,14 +77,14 @@ func (s *Schedule[V]) replan(l *lane[V], plan Plan) {
 	if k.peakBurst == 0 {
 		k.bucket = pace.NewBucket(plan.Rate, plan.Burst)
 	}
-	l.tuning.plan, k.peakBurst = plan.Rate, max(k.peakBurst, plan.Burst)
+	l.tuning.plan, k.peakBurst, l.replanned = plan.Rate, max(k.peakBurst, plan.Burst), true
 	s.retune(l)
 	k.bucket.SetBurst(s.now, plan.Burst)
 }
 
 // keptUntil returns how long l, which has no jobs, is worth keeping for what it knows
 // of its server. When that time is up it forgets, and keptUntil returns pace.Never.
-func (s *Schedule[V]) keptUntil(l *lane[V]) time.Duration {
+func (s *Schedule) keptUntil(l *lane) time.Duration {
 	if l.breaker.failures == 0 && !l.tuning.learned() {
 		return pace.Never
 	}
@@ -99,11 +99,11 @@ func (s *Schedule[V]) keptUntil(l *lane[V]) time.Duration {
 }
 
 // retire lets go of l. Its key stays until a new one would be no better off.
-func (s *Schedule[V]) retire(l *lane[V]) {
+func (s *Schedule) retire(l *lane) {
 	e := l.key
 	s.stages[idle]--
-	*l, e.Value.lane = lane[V]{ids: l.ids}, nil
-	s.spareLanes.put(l)
+	*l, e.Value.lane = lane{ids: l.ids}, nil
+	s.spareLanes.Put(l)
 	if full := e.Value.bucket.Due(e.Value.peakBurst); full <= s.now {
 		s.keys.Forget(e)
 	} else {
@@ -111,7 +111,7 @@ func (s *Schedule[V]) retire(l *lane[V]) {
 	}
 }
 
-func (s *Schedule[V]) lanes() (lanes []*lane[V]) {
+func (s *Schedule) lanes() (lanes []*lane) {
 	for e := range s.keys.All() {
 		if e.Value.lane != nil {
 			lanes = append(lanes, e.Value.lane)

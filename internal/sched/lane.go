@@ -10,13 +10,14 @@ import (
 
 // A lane is a key's jobs, or all of them if the pool has no keys. It is what a
 // hold, a pause or a breaker stops, and what adapts.
-type lane[V any] struct {
-	key *keyed.Entry[key[V]]
+type lane struct {
+	key *keyed.Entry[key]
 
-	stage stage
-	queue *order.Queue[*lane[V]] // the one that stage names, or nil
-	place order.Node[*lane[V]]   // in queue
-	wake  order.Node[*lane[V]]   // in the agenda
+	stage     stage
+	replanned bool                // its plan has changed since it was placed
+	queue     *order.Queue[*lane] // the one that stage names, or nil
+	place     order.Node[*lane]   // in queue
+	wake      order.Node[*lane]   // in the agenda
 
 	refs        int // jobs, from Arrive to Free, and payments
 	size        int // jobs that take room
@@ -27,22 +28,22 @@ type lane[V any] struct {
 	shut        bool // an ordered job was handed back, so the rest must be too
 
 	// Each waiting job is in one of these, unless it has been set aside.
-	ready   order.Queue[*Job[V]]
-	behind  order.Queue[*Job[V]]
-	delayed order.Agenda[*Job[V]]
+	ready   order.Queue[*Job]
+	behind  order.Queue[*Job]
+	delayed order.Agenda[*Job]
 
 	aside      int
 	backingOff int // delayed jobs that are retries
 
-	deadlines order.Agenda[*Job[V]] // jobs that have one, blocked jobs too
-	ids       order.Table[identity[V]]
+	deadlines order.Agenda[*Job] // jobs that have one, blocked jobs too
+	ids       order.Table[identity]
 
-	door[V]
-	load[V]
+	door
+	load
 	breaker breaker
-	probes  order.Queue[*Job[V]] // ready jobs: the least run first, then the newest
+	probes  order.Queue[*Job] // ready jobs: the least run first, then the newest
 	tuning  tuning
-	tab[V]
+	tab
 
 	idleSince time.Duration // or pace.Never while it is in use
 }
@@ -64,7 +65,7 @@ const (
 )
 
 // stageOf returns what l waits for, and when it will stop waiting if that is a matter of time.
-func (s *Schedule[V]) stageOf(l *lane[V]) (stage, time.Duration) {
+func (s *Schedule) stageOf(l *lane) (stage, time.Duration) {
 	if l.ready.Len() == 0 || l.paused {
 		return idle, pace.Never
 	}
@@ -85,7 +86,7 @@ func (s *Schedule[V]) stageOf(l *lane[V]) (stage, time.Duration) {
 	return inLine, pace.Never
 }
 
-func (s *Schedule[V]) isCrowded(l *lane[V]) bool {
+func (s *Schedule) isCrowded(l *lane) bool {
 	switch {
 	case s.cfg.Ordered:
 		return l.out > 0 || l.backingOff > 0
@@ -97,12 +98,13 @@ func (s *Schedule[V]) isCrowded(l *lane[V]) bool {
 }
 
 // place puts l where it belongs, and lets go of it if it is no longer needed.
-func (s *Schedule[V]) place(l *lane[V]) {
+func (s *Schedule) place(l *lane) {
 	stage, wake := s.stageOf(l)
 	if l.stage == resting && stage > resting {
 		s.rested(l)
 	}
 	s.move(l, stage)
+	l.replanned = false
 	if len(s.cfg.Quotas) > 0 {
 		s.reviewTab(l)
 	}
@@ -114,10 +116,10 @@ func (s *Schedule[V]) place(l *lane[V]) {
 	} else {
 		wake, l.idleSince = min(wake, l.delayed.Next()), pace.Never
 	}
-	if wake == pace.Never {
-		s.agenda.Remove(&l.wake)
-	} else {
+	if wake != pace.Never {
 		s.agenda.Set(&l.wake, wake)
+	} else if l.wake.Queued() {
+		s.agenda.Remove(&l.wake)
 	}
 	if l.refs == 0 && !l.paused && wake == pace.Never && l != s.only {
 		s.retire(l)
@@ -126,7 +128,7 @@ func (s *Schedule[V]) place(l *lane[V]) {
 
 // move records l's stage, and puts it in that stage's queue. A lane keeps its turn
 // for as long as it keeps its queue and its priority.
-func (s *Schedule[V]) move(l *lane[V], to stage) {
+func (s *Schedule) move(l *lane, to stage) {
 	s.stages[l.stage]--
 	s.stages[to]++
 	l.stage = to
@@ -144,7 +146,7 @@ func (s *Schedule[V]) move(l *lane[V], to stage) {
 	queue.Set(&l.place, key)
 }
 
-func (s *Schedule[V]) queueFor(l *lane[V]) *order.Queue[*lane[V]] {
+func (s *Schedule) queueFor(l *lane) *order.Queue[*lane] {
 	switch l.stage {
 	case inLine:
 		return &s.lineFor(l).Queue
@@ -159,11 +161,11 @@ func (s *Schedule[V]) queueFor(l *lane[V]) *order.Queue[*lane[V]] {
 }
 
 // front returns the job that l would start first. l has one that is ready.
-func (s *Schedule[V]) front(l *lane[V]) *Job[V] {
+func (s *Schedule) front(l *lane) *Job {
 	if l.breaker.open && !s.cfg.Ordered {
 		return l.probes.First().Value
 	}
 	return l.ready.First().Value
 }
 
-func (l *lane[V]) bucket() *pace.Bucket { return &l.key.Value.bucket }
+func (l *lane) bucket() *pace.Bucket { return &l.key.Value.bucket }

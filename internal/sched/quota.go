@@ -15,14 +15,14 @@ type Quota struct {
 
 // An account is the pool's standing with one limiter. A payment adds to its
 // credit, and whichever attempt is best when there is enough takes from it.
-type account[V any] struct {
+type account struct {
 	credit.Purse
-	payment *Payment[V] // the one that is under way
+	payment *Payment // the one that is under way
 }
 
 // A ledger is the part of a schedule that deals with quotas.
-type ledger[V any] struct {
-	accounts []account[V] // with the shared quotas
+type ledger struct {
+	accounts []account // with the shared quotas
 
 	priced     bool // some quota is
 	weighedBy  int  // the first that is
@@ -30,27 +30,27 @@ type ledger[V any] struct {
 	justPriced bool
 	clock      int64 // the latest finish of a span that has started
 
-	recalled []*Payment[V]
+	recalled []*Payment
 	refunds  []credit.Claim
 
-	firsts []*lane[V] // scratch for survey
-	left   []int      // likewise
+	firsts []*lane // scratch for survey
+	left   []int   // likewise
 }
 
-func newLedger[V any](quotas []Quota) ledger[V] {
+func newLedger(quotas []Quota) ledger {
 	first := slices.IndexFunc(quotas, func(q Quota) bool { return q.Priced })
-	return ledger[V]{accounts: make([]account[V], len(quotas)), left: make([]int, len(quotas)), priced: first >= 0, weighedBy: first}
+	return ledger{accounts: make([]account, len(quotas)), left: make([]int, len(quotas)), priced: first >= 0, weighedBy: first}
 }
 
 // A line is the lanes whose next attempts need the same shared quotas, and are all
 // probes or none. A lane waits only behind those that need one of its own.
-type line[V any] struct {
+type line struct {
 	needs  uint64 // a bit for each quota; all those past the last bit share it
 	probes bool
-	order.Queue[*lane[V]]
+	order.Queue[*lane]
 }
 
-func (s *Schedule[V]) lineFor(l *lane[V]) *line[V] {
+func (s *Schedule) lineFor(l *lane) *line {
 	var needs uint64
 	for q, cost := range l.costs() {
 		if cost > 0 && !s.cfg.Quotas[q].Own {
@@ -62,22 +62,22 @@ func (s *Schedule[V]) lineFor(l *lane[V]) *line[V] {
 			return line
 		}
 	}
-	s.lines = append(s.lines, &line[V]{needs: needs, probes: l.breaker.open})
+	s.lines = append(s.lines, &line{needs: needs, probes: l.breaker.open})
 	return s.lines[len(s.lines)-1]
 }
 
-func (s *Schedule[V]) account(l *lane[V], q int) *account[V] {
+func (s *Schedule) account(l *lane, q int) *account {
 	if !s.cfg.Quotas[q].Own {
 		return &s.ledger.accounts[q]
 	}
 	if l.accounts == nil {
-		l.accounts = make([]account[V], len(s.cfg.Quotas))
+		l.accounts = make([]account, len(s.cfg.Quotas))
 	}
 	return &l.accounts[q]
 }
 
 // ownShortfall returns the first of l's own quotas that has too little credit for its bill, or -1.
-func (s *Schedule[V]) ownShortfall(l *lane[V]) int {
+func (s *Schedule) ownShortfall(l *lane) int {
 	for q, quota := range s.cfg.Quotas {
 		if quota.Own && s.account(l, q).Balance() < l.bill.total[q] {
 			return q
@@ -87,15 +87,15 @@ func (s *Schedule[V]) ownShortfall(l *lane[V]) int {
 }
 
 // A debt is a payment that should begin. The zero debt is none.
-type debt[V any] struct {
-	lane     *lane[V]
+type debt struct {
+	lane     *lane
 	quota, n int
 }
 
 // survey goes through the first lane of each line, the best first. Each sets credit
 // aside, quota by quota, until it comes to one that is short. It returns the best
 // lane that has all it needs, and the first shortfall that is not being paid.
-func (s *Schedule[V]) survey() (next *lane[V], owed debt[V]) {
+func (s *Schedule) survey() (next *lane, owed debt) {
 	g := &s.ledger
 	for q := range g.accounts {
 		g.left[q] = g.accounts[q].Balance()
@@ -106,13 +106,13 @@ func (s *Schedule[V]) survey() (next *lane[V], owed debt[V]) {
 			next = l
 		}
 		if short > 0 && owed.lane == nil && g.accounts[q].payment == nil {
-			owed = debt[V]{l, q, short}
+			owed = debt{l, q, short}
 		}
 	}
 	return next, owed
 }
 
-func (s *Schedule[V]) setCreditAside(l *lane[V]) (quota, short int) {
+func (s *Schedule) setCreditAside(l *lane) (quota, short int) {
 	left := s.ledger.left
 	for q, cost := range l.costs() {
 		if s.cfg.Quotas[q].Own {
@@ -126,14 +126,14 @@ func (s *Schedule[V]) setCreditAside(l *lane[V]) (quota, short int) {
 	return 0, 0
 }
 
-func (s *Schedule[V]) firstLanes() []*lane[V] {
+func (s *Schedule) firstLanes() []*lane {
 	firsts := s.ledger.firsts[:0]
 	for _, line := range s.lines {
 		if first := line.First(); first != nil && !s.barred(line) {
 			firsts = append(firsts, first.Value)
 		}
 	}
-	slices.SortFunc(firsts, func(a, b *lane[V]) int {
+	slices.SortFunc(firsts, func(a, b *lane) int {
 		if a.place.Key().Before(b.place.Key()) {
 			return -1
 		}

@@ -3,29 +3,29 @@ package sched
 import "github.com/drip/drip/internal/order"
 
 // A door is the part of a lane that decides who gets room.
-type door[V any] struct {
-	blocked      order.Queue[*Job[V]] // arrivals that wait for room
-	merging      order.Queue[*Job[V]] // arrivals that wait for their turn to merge
-	lastAdmitted int64                // how many jobs the schedule had admitted, as of this lane's newest
-	atDoor       order.Node[*lane[V]] // in roomLine, while one is blocked and the key has room
+type door struct {
+	blocked      order.Queue[*Job] // arrivals that wait for room
+	merging      order.Queue[*Job] // arrivals that wait for their turn to merge
+	lastAdmitted int64             // how many jobs the schedule had admitted, as of this lane's newest
+	atDoor       order.Node[*lane] // in roomLine, while one is blocked and the key has room
 
-	victims order.Queue[*Job[V]] // waiting jobs: the lowest priority first, then the oldest
-	atShed  order.Node[*lane[V]] // in shedLine, while it has any
+	victims order.Queue[*Job] // waiting jobs: the lowest priority first, then the oldest
+	atShed  order.Node[*lane] // in shedLine, while it has any
 }
 
 // HasRoom reports whether both the pool and j's key have room for it.
-func (s *Schedule[V]) HasRoom(j *Job[V]) bool { return s.size < s.cfg.Capacity && !s.KeyFull(j) }
+func (s *Schedule) HasRoom(j *Job) bool { return s.size < s.cfg.Capacity && !s.KeyFull(j) }
 
 // KeyFull reports whether j's key has no room for it.
-func (s *Schedule[V]) KeyFull(j *Job[V]) bool { return s.keyFull(j.lane) }
+func (s *Schedule) KeyFull(j *Job) bool { return s.keyFull(j.lane) }
 
-func (s *Schedule[V]) keyFull(l *lane[V]) bool {
+func (s *Schedule) keyFull(l *lane) bool {
 	return s.cfg.KeyCapacity > 0 && l.size >= s.cfg.KeyCapacity
 }
 
 // NeedsNoRoom reports whether j would be the next to start if it were added, and
 // the pool would still be within Capacity + Workers.
-func (s *Schedule[V]) NeedsNoRoom(j *Job[V]) bool {
+func (s *Schedule) NeedsNoRoom(j *Job) bool {
 	l := j.lane
 	return !s.AnyInLine() && len(s.cfg.Quotas) == 0 &&
 		s.size+s.running < s.cfg.Capacity+s.cfg.Workers &&
@@ -38,7 +38,7 @@ func (s *Schedule[V]) NeedsNoRoom(j *Job[V]) bool {
 
 // Block makes j, which has just arrived, wait: for its turn to merge if it has a
 // twin, and otherwise for room.
-func (s *Schedule[V]) Block(j *Job[V]) {
+func (s *Schedule) Block(j *Job) {
 	j.state = blocked
 	key := order.Key{Rank: s.rankInLane(j), Seq: j.seq}
 	if j.identity != nil {
@@ -56,7 +56,7 @@ func (s *Schedule[V]) Block(j *Job[V]) {
 	}
 }
 
-func (s *Schedule[V]) unblock(j *Job[V]) {
+func (s *Schedule) unblock(j *Job) {
 	if j.awaitsTwin {
 		j.lane.merging.Remove(&j.place)
 	} else {
@@ -69,9 +69,12 @@ func (s *Schedule[V]) unblock(j *Job[V]) {
 	j.state = arriving
 }
 
+// AnyBlocked reports whether a job waits for the pool to have room.
+func (s *Schedule) AnyBlocked() bool { return s.roomLine.Len() > 0 }
+
 // FirstBlocked returns the blocked job that is next for the pool's room, or nil:
 // that of the highest priority, from the key that has gone longest without any.
-func (s *Schedule[V]) FirstBlocked() *Job[V] {
+func (s *Schedule) FirstBlocked() *Job {
 	for s.roomLine.Len() > 0 {
 		j := s.roomLine.First().Value.blocked.First().Value
 		if s.Twin(j) == nil {
@@ -83,7 +86,7 @@ func (s *Schedule[V]) FirstBlocked() *Job[V] {
 }
 
 // awaitTwin moves j, which was waiting for room, among those that wait to merge.
-func (s *Schedule[V]) awaitTwin(j *Job[V]) {
+func (s *Schedule) awaitTwin(j *Job) {
 	j.lane.blocked.Remove(&j.place)
 	j.lane.merging.Set(&j.place, j.place.Key())
 	j.awaitsTwin = true
@@ -91,7 +94,7 @@ func (s *Schedule[V]) awaitTwin(j *Job[V]) {
 }
 
 // ShedFor drops a job to make room for j. It reports false if j ranks below them all.
-func (s *Schedule[V]) ShedFor(j *Job[V]) bool {
+func (s *Schedule) ShedFor(j *Job) bool {
 	from := j.lane
 	if first := s.shedLine.First(); first != nil && !s.keyFull(from) {
 		from = first.Value
@@ -104,7 +107,7 @@ func (s *Schedule[V]) ShedFor(j *Job[V]) bool {
 	return true
 }
 
-func (s *Schedule[V]) placeAtDoor(l *lane[V]) {
+func (s *Schedule) placeAtDoor(l *lane) {
 	if first := l.blocked.First(); first == nil || s.keyFull(l) {
 		s.roomLine.Remove(&l.atDoor)
 	} else {

@@ -50,9 +50,11 @@ type Config struct {
 	Timed bool
 }
 
-// A Schedule holds jobs that each carry a V.
-type Schedule[V any] struct {
+// A Schedule holds one pool's jobs.
+type Schedule struct {
 	cfg       Config
+	watchful  bool // every waiting job may have to be dropped
+	bare      bool // there is one lane, and only a hold or a pause keeps it out of line
 	now       time.Duration
 	heldUntil time.Duration // the end of the last hold on any lane
 	counter   int64         // the source of every sequence number
@@ -68,34 +70,35 @@ type Schedule[V any] struct {
 	broken  int             // lanes whose breaker is open
 	probes  int             // those of them whose probe is running
 
-	keys keyed.Table[key[V]]
-	only *lane[V] // the one lane of a pool without keys
+	keys keyed.Table[key]
+	only *lane // the one lane of a pool without keys
 
 	// A lane is in the queue that its stage names, if there is one.
-	lines                        []*line[V] // the first is for lanes that need no shared quota
-	gathering                    order.Queue[*lane[V]]
-	unpaid, failed               order.Queue[*lane[V]]
-	unpriced, roomLine, shedLine order.Queue[*lane[V]]  // and in any of these besides
-	agenda                       order.Agenda[*lane[V]] // when to look at each lane again
-	expiry                       order.Agenda[*Job[V]]
+	lines                        []*line // the first is for lanes that need no shared quota
+	gathering                    order.Queue[*lane]
+	unpaid, failed               order.Queue[*lane]
+	unpriced, roomLine, shedLine order.Queue[*lane]  // and in any of these besides
+	agenda                       order.Agenda[*lane] // when to look at each lane again
+	expiry                       order.Agenda[*Job]
 
-	ledger  ledger[V]
-	dropped []Drop[V]
+	ledger  ledger
+	dropped []Drop
 
-	spareJobs  spare[Job[V]]
-	spareLanes spare[lane[V]]
-	spareIDs   spare[identity[V]]
+	spareLanes order.Spare[lane]
+	spareIDs   order.Spare[identity]
 }
 
 // New returns an empty schedule, at time zero.
-func New[V any](cfg Config) *Schedule[V] {
+func New(cfg Config) *Schedule {
 	cfg.MaxSize = max(cfg.MaxSize, 1)
 	if cfg.Ordered {
 		cfg.KeyWorkers = 1
 	}
 	cfg.Timed = cfg.Timed || cfg.MaxWait > 0 || cfg.MaxAge > 0 || cfg.Failures > 0 || cfg.AdaptRate || cfg.AdaptWorkers
-	s := &Schedule[V]{cfg: cfg, horizon: pace.Never, lines: []*line[V]{{}}, ledger: newLedger[V](cfg.Quotas)}
-	s.spareJobs.most, s.spareIDs.most, s.spareLanes.most = 2048, 2048, 256
+	s := &Schedule{cfg: cfg, horizon: pace.Never, lines: []*line{{}}, ledger: newLedger(cfg.Quotas)}
+	s.spareIDs.Most, s.spareLanes.Most = 2048, 256
+	s.watchful = cfg.MaxAge > 0 || cfg.Shed
+	s.bare = !cfg.Keyed && !cfg.Timed && !s.watchful && cfg.MaxSize == 1 && len(cfg.Quotas) == 0
 	if !cfg.Keyed {
 		s.only = s.laneOf("")
 	}
@@ -103,20 +106,20 @@ func New[V any](cfg Config) *Schedule[V] {
 }
 
 // NeedsTime reports whether anything depends on the time. If not, Advance may be left out.
-func (s *Schedule[V]) NeedsTime() bool {
+func (s *Schedule) NeedsTime() bool {
 	return s.cfg.Timed || s.now < s.heldUntil || s.agenda.Len() > 0
 }
 
 // Now returns the time last given to Advance.
-func (s *Schedule[V]) Now() time.Duration { return s.now }
+func (s *Schedule) Now() time.Duration { return s.now }
 
 // NextEvent returns when Advance will next have something to do, or pace.Never.
-func (s *Schedule[V]) NextEvent() time.Duration {
+func (s *Schedule) NextEvent() time.Duration {
 	return min(s.agenda.Next(), s.expiry.Next(), s.keys.NextSweep())
 }
 
 // Advance sets the time, and moves on whatever has fallen due.
-func (s *Schedule[V]) Advance(now time.Duration) {
+func (s *Schedule) Advance(now time.Duration) {
 	s.now = max(s.now, now)
 	for s.expiry.Next() <= s.now {
 		s.drop(s.expiry.First(), Expired)
@@ -133,7 +136,7 @@ func (s *Schedule[V]) Advance(now time.Duration) {
 	s.keys.Sweep(s.now)
 }
 
-func (s *Schedule[V]) count() int64 {
+func (s *Schedule) count() int64 {
 	s.counter++
 	return s.counter
 }

@@ -9,8 +9,8 @@ import (
 )
 
 // A Drop is a job that the schedule has let go of. It has yet to be freed.
-type Drop[V any] struct {
-	Job *Job[V]
+type Drop struct {
+	Job *Job
 	Why Reason
 }
 
@@ -26,48 +26,52 @@ const (
 	TryAgain                   // it was blocked, and may now find a job to merge with
 )
 
-// Arrive returns a job that is not yet admitted. Add, Block, Merge or Free comes next.
-func (s *Schedule[V]) Arrive(t *Terms) *Job[V] {
+// Arrive sets up j, which is inside owner and not yet admitted. Add, Block, Merge or Free comes next.
+func (s *Schedule) Arrive(j *Job, owner Owner, t *Terms) {
 	l := s.only
 	if l == nil {
 		l = s.laneOf(t.Key)
 		s.replan(l, t.Plan)
 	}
 	l.refs++
-	j := s.spareJobs.get()
-	j.place.Value, j.lane, j.seq = j, l, s.count()
+	j.owner, j.place.Value, j.lane, j.seq = owner, j, l, s.count()
 	j.priority, j.bytes, j.due, j.deadline = t.Priority, t.Bytes, t.At, t.Deadline
+	if j.deadline == 0 {
+		j.deadline = pace.Never
+	}
 	if t.ID != "" {
 		s.identify(j, t.ID)
 	}
-	return j
 }
 
 // Add admits j, which has just arrived or is blocked.
-func (s *Schedule[V]) Add(j *Job[V]) {
-	l := j.lane
+func (s *Schedule) Add(j *Job) {
 	if j.state == blocked {
 		s.unblock(j)
 	}
-	s.admitted++
-	l.lastAdmitted = s.admitted
-	j.due, j.expires = max(j.due, s.now), pace.Never
+	s.admit(j)
 	if s.cfg.MaxAge > 0 {
 		j.expires = pace.Add(j.due, s.cfg.MaxAge)
 	}
 	s.enter(j)
 }
 
+func (s *Schedule) admit(j *Job) {
+	s.admitted++
+	j.lane.lastAdmitted, j.due, j.expires = s.admitted, max(j.due, s.now), pace.Never
+}
+
 // Withdraw takes out j, which is waiting. It has yet to be freed.
-func (s *Schedule[V]) Withdraw(j *Job[V]) {
+func (s *Schedule) Withdraw(j *Job) {
 	s.leave(j)
 	j.state = ended
 	s.place(j.lane)
 }
 
 // Free forgets j, which has ended and been reported, or was never admitted.
-func (s *Schedule[V]) Free(j *Job[V]) {
-	l, wasAdmitted := j.lane, j.state == ended
+func (s *Schedule) Free(j *Job) {
+	l := j.lane
+	moves := j.state == blocked || l.replanned || s.cfg.Ordered
 	switch j.state {
 	case blocked:
 		s.unblock(j)
@@ -78,43 +82,41 @@ func (s *Schedule[V]) Free(j *Job[V]) {
 		s.wakeTwin(j.identity)
 		s.anonymize(j)
 	}
-	*j = Job[V]{marks: j.marks}
-	s.spareJobs.put(j)
-	if l.refs--; !wasAdmitted || l.refs == 0 || s.cfg.Ordered {
+	marks := j.marks
+	*j = Job{}
+	j.marks = marks
+	if l.refs--; moves || l.refs == 0 {
 		s.place(l)
 	}
 }
 
+// AnyDropped reports whether TakeDropped has anything to give.
+func (s *Schedule) AnyDropped() bool { return len(s.dropped) > 0 }
+
 // TakeDropped returns the jobs dropped since it was last called, in order.
-func (s *Schedule[V]) TakeDropped() (dropped []Drop[V]) {
-	if len(s.dropped) > 0 {
-		dropped, s.dropped = s.dropped, nil
-	}
+func (s *Schedule) TakeDropped() (dropped []Drop) {
+	dropped, s.dropped = s.dropped, nil
 	return dropped
 }
 
 // AllWaiting returns the jobs that may be withdrawn, in no order.
-func (s *Schedule[V]) AllWaiting() []*Job[V] {
-	jobs := make([]*Job[V], 0, s.size)
+func (s *Schedule) AllWaiting() []*Job {
+	jobs := make([]*Job, 0, s.size)
 	for _, l := range s.lanes() {
 		jobs = l.appendWaiting(jobs)
 	}
 	return jobs
 }
 
-func (l *lane[V]) appendWaiting(jobs []*Job[V]) []*Job[V] {
+func (l *lane) appendWaiting(jobs []*Job) []*Job {
 	jobs = slices.AppendSeq(jobs, l.ready.All())
 	jobs = slices.AppendSeq(jobs, l.behind.All())
 	return slices.AppendSeq(jobs, l.delayed.All())
 }
 
 // enter gives j room and makes it wait. It reports false if j was dropped at once.
-func (s *Schedule[V]) enter(j *Job[V]) bool {
-	s.size++
-	j.lane.size++
-	if j.identity != nil {
-		j.identity.waiting = j
-	}
+func (s *Schedule) enter(j *Job) bool {
+	s.occupy(j)
 	stays := s.file(j)
 	if j.identity != nil {
 		s.wakeTwin(j.identity)
@@ -125,9 +127,17 @@ func (s *Schedule[V]) enter(j *Job[V]) bool {
 	return stays
 }
 
+func (s *Schedule) occupy(j *Job) {
+	s.size++
+	j.lane.size++
+	if j.identity != nil {
+		j.identity.waiting = j
+	}
+}
+
 // file puts j, which has room, in every list that it belongs in. It reports false
 // if j was dropped at once.
-func (s *Schedule[V]) file(j *Job[V]) bool {
+func (s *Schedule) file(j *Job) bool {
 	s.list(j)
 	s.watch(j)
 	if why := s.hopeless(j); why != 0 {
@@ -139,9 +149,11 @@ func (s *Schedule[V]) file(j *Job[V]) bool {
 }
 
 // leave frees the room of j, which is waiting. It is then out of its lane until Retry or Free.
-func (s *Schedule[V]) leave(j *Job[V]) {
+func (s *Schedule) leave(j *Job) {
 	s.unlist(j)
-	s.unwatch(j)
+	if j.marks != nil {
+		s.unwatch(j)
+	}
 	s.size--
 	j.lane.size--
 	j.lane.out++
@@ -150,9 +162,9 @@ func (s *Schedule[V]) leave(j *Job[V]) {
 	}
 }
 
-func (s *Schedule[V]) drop(j *Job[V], why Reason) {
+func (s *Schedule) drop(j *Job, why Reason) {
 	l, leads := j.lane, s.cfg.Ordered && j.runs > 0
-	s.dropped = append(s.dropped, Drop[V]{j, why})
+	s.dropped = append(s.dropped, Drop{j, why})
 	if j.state == blocked {
 		s.unblock(j)
 		s.place(l)
@@ -166,7 +178,7 @@ func (s *Schedule[V]) drop(j *Job[V], why Reason) {
 }
 
 // list puts j in the one list of its lane that its due time and its ID call for.
-func (s *Schedule[V]) list(j *Job[V]) {
+func (s *Schedule) list(j *Job) {
 	l := j.lane
 	switch {
 	case j.due > s.now:
@@ -180,13 +192,13 @@ func (s *Schedule[V]) list(j *Job[V]) {
 		j.state, j.backingOff = behind, false
 		l.behind.Set(&j.place, order.Key{})
 	default:
-		j.state, j.backingOff = ready, false
 		s.listReady(j)
 	}
 }
 
-func (s *Schedule[V]) listReady(j *Job[V]) {
+func (s *Schedule) listReady(j *Job) {
 	l := j.lane
+	j.state, j.backingOff = ready, false
 	if j.turn == 0 {
 		j.turn = s.count()
 	}
@@ -201,7 +213,7 @@ func (s *Schedule[V]) listReady(j *Job[V]) {
 }
 
 // rankInLane returns j's priority among the jobs of its own lane. An ordered lane has none.
-func (s *Schedule[V]) rankInLane(j *Job[V]) int {
+func (s *Schedule) rankInLane(j *Job) int {
 	if s.cfg.Ordered {
 		return 0
 	}
@@ -209,7 +221,7 @@ func (s *Schedule[V]) rankInLane(j *Job[V]) int {
 }
 
 // unlist undoes list.
-func (s *Schedule[V]) unlist(j *Job[V]) {
+func (s *Schedule) unlist(j *Job) {
 	l := j.lane
 	switch j.state {
 	case delayed:
@@ -238,7 +250,7 @@ func (s *Schedule[V]) unlist(j *Job[V]) {
 }
 
 // watch puts j in the queues from which a waiting job is dropped.
-func (s *Schedule[V]) watch(j *Job[V]) {
+func (s *Schedule) watch(j *Job) {
 	if j.expires != pace.Never && j.state != blocked {
 		s.expiry.Set(&j.marked().expiry, j.expires)
 	}
@@ -251,7 +263,7 @@ func (s *Schedule[V]) watch(j *Job[V]) {
 }
 
 // unwatch undoes watch.
-func (s *Schedule[V]) unwatch(j *Job[V]) {
+func (s *Schedule) unwatch(j *Job) {
 	if m := j.marks; m != nil {
 		s.expiry.Remove(&m.expiry)
 		j.lane.deadlines.Remove(&m.deadline)
@@ -262,7 +274,7 @@ func (s *Schedule[V]) unwatch(j *Job[V]) {
 // Retry sends j, whose attempt has been concluded, back to wait until the given
 // time. If the attempt does not count, j has it back. Retry reports false if j was
 // dropped at once. No other job with j's ID may be waiting: see Absorb.
-func (s *Schedule[V]) Retry(j *Job[V], at time.Duration, counts bool) bool {
+func (s *Schedule) Retry(j *Job, at time.Duration, counts bool) bool {
 	s.stopRunning(j)
 	j.lane.out--
 	j.due, j.backingOff = max(at, s.now), true
