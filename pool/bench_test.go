@@ -40,6 +40,32 @@ func BenchmarkJob(b *testing.B) {
 	}
 }
 
+// BenchmarkBatched reports the cost of an empty job in batches of 100.
+func BenchmarkBatched(b *testing.B) {
+	p, err := pool.NewBatched(func(context.Context, []int) error { return nil }, pool.BatchConfig[int]{MaxSize: 100}, pool.Config[int]{Workers: 64})
+	require.NoError(b, err)
+	submitAll(b, context.Background(), p)
+	_, err = p.Stop(context.Background())
+	require.NoError(b, err)
+}
+
+// BenchmarkCoalesce reports the cost of an empty job whose ID is one of a given number.
+func BenchmarkCoalesce(b *testing.B) {
+	for _, n := range []int{100, 100_000} {
+		b.Run(strconv.Itoa(n), func(b *testing.B) {
+			names := keyNames(n)
+			byName := pool.Coalesce[int]{ID: func(i int) string { return names(i % n) }}
+			submitAll(b, context.Background(), newPool(b, nothing, pool.Config[int]{Workers: 4, Coalesce: byName}))
+		})
+	}
+}
+
+// BenchmarkForEach reports the cost of an empty item.
+func BenchmarkForEach(b *testing.B) {
+	b.ReportAllocs()
+	require.NoError(b, pool.ForEach(context.Background(), upTo(b.N), nothing, pool.Config[int]{Workers: 64}))
+}
+
 func submitAll(b *testing.B, ctx context.Context, p *pool.Pool[int]) {
 	b.ReportAllocs()
 	b.ResetTimer()
