@@ -50,11 +50,11 @@ func run(ctx context.Context, out io.Writer, c client, docs []document) error {
 		Timeout:     time.Second,
 		MaxAttempts: 5,
 		OnDone: func(d document, err error) {
-			bar.Done(func() {
-				if err != nil {
-					fmt.Fprintf(out, "document %d: %v\n", d.ID, err)
-				}
-			})
+			if err == nil {
+				bar.Count()
+				return
+			}
+			bar.Done(func() { fmt.Fprintf(out, "document %d: %v\n", d.ID, err) })
 		},
 	})
 	if err != nil {

@@ -20,6 +20,7 @@ const everyoneElse = "*"
 // plans holds the last good contents of a file of customers' limits.
 type plans struct {
 	path   string
+	seen   []byte                                // what the file last held, good or bad
 	limits atomic.Pointer[map[string]pool.Limit] // the pool may ask from any goroutine
 }
 
@@ -31,19 +32,21 @@ func (p *plans) limit(customer string) pool.Limit {
 	return limits[everyoneElse]
 }
 
-// reload takes the whole file or none of it.
+// reload takes the whole file or none of it. It reports a bad file once, until that is saved differently.
 func (p *plans) reload() (changed bool, err error) {
 	text, err := os.ReadFile(p.path)
 	if err != nil {
 		return false, err
 	}
+	if p.seen != nil && bytes.Equal(text, p.seen) {
+		return false, nil
+	}
+	p.seen = text
 	limits, err := parsePlans(text)
 	if err != nil {
 		return false, fmt.Errorf("%s: %w", p.path, err)
 	}
-	if old := p.limits.Swap(&limits); old != nil && maps.Equal(*old, limits) {
-		return false, nil
-	}
+	p.limits.Store(&limits)
 	log.Print("plans: ", p)
 	return true, nil
 }

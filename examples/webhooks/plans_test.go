@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -25,6 +27,16 @@ func TestPlansAreReadAsPeopleSaveThem(t *testing.T) {
 		require.NoError(t, err, text)
 		assert.Equal(t, want, got, text)
 	}
+}
+
+func TestABadFileIsReportedOnce(t *testing.T) {
+	p := plans{path: filepath.Join(t.TempDir(), "plans.json")}
+	require.NoError(t, os.WriteFile(p.path, nil, 0o600))
+	_, err := p.reload()
+	require.ErrorContains(t, err, "plans.json: line 1")
+	changed, err := p.reload()
+	require.NoError(t, err)
+	assert.False(t, changed)
 }
 
 func TestABadFileIsRefusedWithItsCause(t *testing.T) {

@@ -34,6 +34,13 @@ func New(total int, share func() float64) *Bar {
 	return b
 }
 
+// Count counts one item that has nothing to report. The bar shows it when it is next drawn.
+func (b *Bar) Count() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.done++
+}
+
 // Done counts one item, and calls report while the bar is out of its way.
 func (b *Bar) Done(report func()) {
 	b.mu.Lock()

@@ -19,6 +19,7 @@ func TestTheBarStaysBelowTheOutputAndShowsTheTimeLeft(t *testing.T) {
 		b.terminal = &screen
 		time.Sleep(10 * time.Second)
 		b.Done(func() { screen.WriteString("first\n") })
+		b.Count()
 		hide := b.Show()
 		time.Sleep(300 * time.Millisecond)
 		hide()
@@ -26,7 +27,7 @@ func TestTheBarStaysBelowTheOutputAndShowsTheTimeLeft(t *testing.T) {
 			"",
 			"first\n",
 			"[======                  ] 1/4, 30s left",
-			"[======                  ] 1/4, 31s left",
+			"[============            ] 2/4, 10s left",
 			"",
 		}, strings.Split(screen.String(), eraseLine))
 	})
