@@ -83,18 +83,18 @@ func (g *Gate) WaitThen(ctx context.Context, n int, granted func(now time.Durati
 	if w == nil {
 		return err
 	}
-	timer := time.NewTimer(Never)
-	defer timer.Stop()
 	for {
 		nap, over := g.look(w, ctx.Err())
 		if over {
 			return w.err
 		}
+		// A new timer for each nap: resetting one makes the runtime go through all of its timers.
+		var due <-chan time.Time
 		if nap != Never {
-			timer.Reset(nap)
+			due = time.After(nap)
 		}
 		select {
-		case <-timer.C:
+		case <-due:
 		case <-w.wake:
 		case <-ctx.Done():
 		}
