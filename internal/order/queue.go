@@ -19,10 +19,7 @@ type Key struct {
 
 // Before reports whether k is served before o.
 func (k Key) Before(o Key) bool {
-	if k.Rank != o.Rank {
-		return k.Rank > o.Rank
-	}
-	return k.At < o.At || k.At == o.At && k.Seq < o.Seq
+	return k.Rank > o.Rank || k.Rank == o.Rank && (k.At < o.At || k.At == o.At && k.Seq < o.Seq)
 }
 
 // A Node is a value's place in one Queue or Agenda. It lives inside the value, so
@@ -78,19 +75,18 @@ func (q *Queue[V]) Set(n *Node[V], key Key) {
 	}
 	q.len++
 	n.key, n.slot = key, inRun
-	switch {
-	case q.head == nil:
+	switch tail := q.tail; {
+	case tail != nil && !key.Before(tail.key):
+		n.prev, tail.next, q.tail = tail, n, n
+		return
+	case tail == nil:
 		q.head, q.tail = n, n
-	case !key.Before(q.tail.key):
-		n.prev, q.tail.next, q.tail = q.tail, n, n
 	case key.Before(q.head.key):
 		n.next, q.head.prev, q.head = q.head, n, n
 	default:
 		q.push(n)
 	}
-	if q.first == nil || key.Before(q.first.key) {
-		q.first = n
-	}
+	q.first = q.firstFrom(q.head)
 }
 
 // Remove takes n out of q. It does nothing if n is in no queue.
