@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -279,5 +280,27 @@ func TestACrashWhileReportingABatchLosesNoOtherJob(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []int{0, 1, 2, 3, 4}, told, how)
 		assert.Equal(t, [][]int{{0, 1, 2}, {3, 4}}, kept, "each slice is the handler's to keep")
+	}
+}
+
+func TestAJobThatLeavesAWaitingBatchDoesNotRepriceTheRest(t *testing.T) {
+	for _, n := range []int{100, 1000} {
+		synctest.Test(t, func(t *testing.T) {
+			held := meter(t, perSecond(1), n)
+			held.Hold(time.Hour)
+			var asked atomic.Int64
+			p, err := pool.NewBatched(func(context.Context, []int) error { return nil }, pool.BatchConfig[int]{MaxSize: n}, pool.Config[int]{
+				Workers: 1, Capacity: n, Shed: true, OnDone: func(int, error) {},
+				Quotas: []pool.Quota[int]{{Limiter: held, Cost: func(int) int { asked.Add(1); return 1 }}},
+			})
+			require.NoError(t, err)
+			for i := range 2 * n {
+				require.NoError(t, p.Submit(t.Context(), i))
+				synctest.Wait()
+			}
+			_, err = p.Stop(t.Context())
+			require.NoError(t, err)
+			assert.Less(t, asked.Load(), int64(10*n))
+		})
 	}
 }

@@ -126,17 +126,16 @@ func (q Quota[T]) check(name string, keyed bool) error {
 	case q.Used != nil && q.Cost == nil:
 		return invalid.Value(name+".Cost", "nil", "a function, since Used is set")
 	case q.Used != nil && q.Limiter != nil:
-		_, err := asCharger(name+".Limiter", q.Limiter)
-		return err
+		return checkCharger(name+".Limiter", q.Limiter)
 	}
 	return nil
 }
 
-func asCharger(field string, l ticker.Limiter) (ticker.Charger, error) {
-	if c, ok := l.(ticker.Charger); ok {
-		return c, nil
+func checkCharger(field string, l ticker.Limiter) error {
+	if _, ok := l.(ticker.Charger); ok {
+		return nil
 	}
-	return nil, invalid.Value(field, fmt.Sprintf("a %T", l), "a ticker.Charger, since Used is set")
+	return invalid.Value(field, fmt.Sprintf("a %T", l), "a ticker.Charger, since Used is set")
 }
 
 func (b BatchConfig[T]) check(maxAge time.Duration) error {

@@ -82,7 +82,9 @@ type Config[T any] struct {
 
 	// AdaptWorkers finds how many attempts the far side should be given at once, for
 	// each key or for a pool without keys, from how long attempts take and how many
-	// time out. Keys.Workers, or else Workers, is the ceiling.
+	// time out. Keys.Workers, or else Workers, is the ceiling. Set Timeout too,
+	// since an attempt that hangs says nothing until it ends. It may settle on one
+	// attempt at a time, and a handler that calls Do on its own key then gets ErrFull.
 	AdaptWorkers bool
 }
 
@@ -122,7 +124,7 @@ type Keys[T any] struct {
 
 // A Quota charges each attempt to a limiter, which may be shared with other pools.
 // Jobs wait for a quota without holding a worker, and keys that compete for it get
-// equal shares by cost.
+// equal shares by cost: by what they use, if the quota has Used.
 //
 // While the limiter returns [ticker.ErrUnavailable], jobs wait and spend no attempt.
 // Any other error fails the attempt; [ticker.ErrTooLarge] and [ticker.ErrInvalid] end the job.

@@ -353,3 +353,48 @@ func TestACrashInForOrUsedEndsOnlyThatJob(t *testing.T) {
 		}
 	}
 }
+
+func TestKeysShareAQuotaByWhatTheyReallyUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		used := map[string]*atomic.Int64{"exact": {}, "cautious": {}}
+		p := newPool(t, func(_ context.Context, key string) error {
+			used[key].Add(100)
+			return nil
+		}, pool.Config[string]{
+			Workers:  4,
+			Capacity: 2000,
+			Keys:     pool.Keys[string]{Of: func(key string) string { return key }},
+			Quotas: []pool.Quota[string]{{
+				Limiter: meter(t, perSecond(1000), 1000),
+				Cost:    func(key string) int { return map[string]int{"exact": 100, "cautious": 500}[key] },
+				Used:    func(string, error) int { return 100 },
+			}},
+		})
+		for range 1000 {
+			require.NoError(t, p.Submit(t.Context(), "exact"))
+			require.NoError(t, p.Submit(t.Context(), "cautious"))
+		}
+		time.Sleep(time.Minute)
+		assert.InEpsilon(t, used["exact"].Load(), used["cautious"].Load(), 0.1, "%d %d", used["exact"].Load(), used["cautious"].Load())
+	})
+}
+
+func TestAFloodThatShedsDoesNotKeepJobsFromBeingPriced(t *testing.T) {
+	for _, size := range []int{1, 10} {
+		synctest.Test(t, func(t *testing.T) {
+			slowCost := func(int) int { time.Sleep(time.Millisecond); return 1 }
+			p, err := pool.NewBatched(func(context.Context, []int) error { return nil }, pool.BatchConfig[int]{MaxSize: size}, pool.Config[int]{
+				Workers: 1, Capacity: 20, Shed: true, OnDone: func(int, error) {},
+				Quotas: []pool.Quota[int]{{Limiter: meter(t, ticker.Unlimited(), 1), Cost: slowCost}},
+			})
+			require.NoError(t, err)
+			for i := range 1000 {
+				require.NoError(t, p.Submit(t.Context(), i))
+				time.Sleep(301 * time.Microsecond)
+			}
+			assert.GreaterOrEqual(t, p.Stats().Succeeded, int64(300/size), "one batch for each round of pricing")
+			_, err = p.Stop(t.Context())
+			require.NoError(t, err)
+		})
+	}
+}

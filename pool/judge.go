@@ -3,6 +3,7 @@ package pool
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/drip/drip/internal/credit"
 	"github.com/drip/drip/internal/invalid"
@@ -96,12 +97,16 @@ func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
 
 // settleCharges asks Used what the attempt cost, for each quota that has it.
 func (p *Pool[T]) settleCharges(w *worker[T]) {
-	if w.Bill == nil || w.unpaid() {
+	if len(p.cfg.settling) == 0 || w.unpaid() {
 		return
 	}
+	w.Bill.Used = slices.Repeat([]int{-1}, len(p.cfg.Quotas))
 	each(p.cfg.settling, func(quota int) {
 		used, row := 0, 0
-		defer func() { p.settleCharge(quota, w.jobs[0].Key(), w.Bill.Claims[quota], used) }()
+		defer func() {
+			w.Bill.Used[quota] = used
+			p.settleCharge(quota, w.jobs[0].Key(), w.Bill.Claims[quota], used)
+		}()
 		each(w.jobs, func(j *job[T]) {
 			cost := w.Bill.Costs[row][quota]
 			row++

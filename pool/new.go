@@ -77,6 +77,7 @@ func (s settings[T]) open(ctx context.Context, handle handler[T]) (*Pool[T], err
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
 	p.crew = crew[T]{hire: p.hire, clock: p.clock, size: s.Workers, trimAt: pace.Never}
 	p.alarm = alarm{ring: p.ring, clock: p.clock, alive: &p.goroutines, at: pace.Never}
+	p.origin.pool = p.done
 	p.mergeOver.L, p.spareJobs.Most = &p.mu, mostSpareJobs
 	return p, nil
 }

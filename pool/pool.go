@@ -21,6 +21,7 @@ type Pool[T any] struct {
 
 	goroutines sync.WaitGroup // the workers and the alarm
 	done       chan struct{}  // closed when goroutines has run down
+	origin     origin         // of the contexts that limiters are given
 	outages    []outage       // one for each quota
 
 	spareWaiter atomic.Pointer[waiter] // so that a lone submitter can wait without allocating

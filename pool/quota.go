@@ -79,7 +79,7 @@ func (p *Pool[T]) pay() {
 				ctx, cancel = context.WithDeadline(ctx, deadline)
 				defer cancel()
 			}
-			ctx = &attemptContext{Context: ctx, values: values, origin: &origin{pool: p.done}}
+			ctx = &attemptContext{Context: ctx, values: values, origin: &p.origin}
 			if settle, err = p.chargePatiently(ctx, payment); err != nil {
 				err = quotaError(payment.Quota, err)
 			}
@@ -143,11 +143,10 @@ func (p *Pool[T]) charge(ctx context.Context, quota int, key string, n int) (set
 	case q.Used == nil:
 		return nil, limiter.WaitN(ctx, n)
 	}
-	charger, err := asCharger(fmt.Sprintf("For(%q)", key), limiter)
-	if err != nil {
-		return nil, err
+	if charger, ok := limiter.(ticker.Charger); ok {
+		return charger.Charge(ctx, n)
 	}
-	return charger.Charge(ctx, n)
+	return nil, checkCharger(fmt.Sprintf("For(%q)", key), limiter)
 }
 
 // refund gives back what was paid for jobs that never started.

@@ -77,6 +77,7 @@ func (s *Schedule) begin(l *lane, a *Attempt) {
 	} else {
 		a.Jobs = s.cut(l, a.Jobs[:0])
 	}
+	l.voidBill()
 	for _, j := range a.Jobs {
 		s.run(j)
 	}
@@ -85,7 +86,6 @@ func (s *Schedule) begin(l *lane, a *Attempt) {
 		s.probes++
 	}
 	l.halvedTo, l.breaker.probing = 0, a.probe
-	l.voidBill()
 	l.queue.Remove(&l.place) // it has had its turn
 }
 
@@ -105,6 +105,9 @@ func (s *Schedule) run(j *Job) {
 func (s *Schedule) Conclude(a *Attempt, o Outcome) {
 	l := a.lane
 	l.running--
+	if a.Bill != nil {
+		s.learnCost(l, a.Bill)
+	}
 	if o.Hold == 0 && l.stage != crowded && s.cfg.Failures == 0 && !s.cfg.AdaptRate && !s.cfg.AdaptWorkers {
 		return // the lane has no use for the news
 	}

@@ -1,6 +1,8 @@
 package sched
 
 import (
+	"slices"
+
 	"github.com/drip/drip/internal/credit"
 	"github.com/drip/drip/internal/order"
 )
@@ -8,7 +10,7 @@ import (
 // mostWeight bounds what one attempt adds to the ledger's clock, so that it cannot overflow.
 const mostWeight = 1 << 30
 
-// A Bill is what a lane's next attempt costs. It is void once one of its jobs has left.
+// A Bill is what a lane's next attempt costs. A job that leaves is struck off it.
 type Bill struct {
 	// Costs has a row for each job that has been priced, and a column for each quota.
 	Costs [][]int
@@ -16,10 +18,13 @@ type Bill struct {
 	Err error
 	// Claims are the permits that a started attempt has taken, for each quota.
 	Claims []credit.Claim
+	// Used is what that attempt really cost, for each quota: negative if it is not known, and nil if none is.
+	Used []int
 
-	lane  *lane
-	jobs  []*Job
-	total []int // for each quota
+	lane   *lane
+	jobs   []*Job
+	total  []int // for each quota
+	struck int   // how many jobs have left
 }
 
 // Jobs returns the jobs to be priced. It is good until the schedule next changes.
@@ -29,13 +34,34 @@ func (b *Bill) Jobs() []*Job { return b.jobs }
 type tab struct {
 	bill      *Bill
 	quote     *Bill             // the bill that is being priced
-	atPricing order.Node[*lane] // in unpriced, while it has no bill or that bill's job has been overtaken
+	atPricing order.Node[*lane] // in unpriced, while its bill is outdated
 	accounts  []account         // with the quotas that are each key's own
 
 	// Lanes share a quota by cost. Each attempt is given a span on the ledger's
 	// clock as long as its cost, and the one whose span finishes first goes first.
 	start, finish int64
 	spanned       bool // start has been set since the lane's last attempt
+
+	// A span is scaled by how far the lane's estimates have been off lately, so
+	// that a cautious key gets no less than an exact one. Both sums fade.
+	estimated, used float64
+}
+
+// weigh returns the length of the span for an attempt with the given estimate.
+func (t *tab) weigh(estimate int) int64 {
+	weight := float64(estimate)
+	if t.estimated > 0 {
+		weight *= t.used / t.estimated
+	}
+	return int64(min(max(weight, 1), mostWeight))
+}
+
+// learnCost records what an attempt really used of the quota by which lanes are weighed.
+func (s *Schedule) learnCost(l *lane, b *Bill) {
+	const fade = 0.875
+	if q := s.ledger.weighedBy; b.Used != nil && b.Used[q] >= 0 && b.total[q] > 0 {
+		l.estimated, l.used = fade*l.estimated+float64(b.total[q]), fade*l.used+float64(b.Used[q])
+	}
 }
 
 // costs returns what the next attempt owes each quota, which is nothing in a pool without any.
@@ -47,6 +73,30 @@ func (t *tab) costs() []int {
 }
 
 func (t *tab) voidBill() { t.bill, t.quote = nil, nil }
+
+// strike takes j, which is no longer ready, off l's bills. The rest of a batch is not
+// priced again, or one that keeps losing jobs might never start.
+func (s *Schedule) strike(l *lane, j *Job) {
+	if q := l.quote; q != nil {
+		if i := slices.Index(q.jobs, j); i >= 0 {
+			q.jobs[i] = nil // its row may be being written, so Priced closes the gap
+		}
+	}
+	b := l.bill
+	if b == nil {
+		return
+	}
+	switch i := slices.Index(b.jobs, j); {
+	case i < 0:
+	case len(b.jobs) == 1 || !s.ledger.priced || b.Err != nil:
+		l.bill = nil
+	default:
+		for q, cost := range b.Costs[i] {
+			b.total[q] -= cost
+		}
+		b.jobs, b.Costs, b.struck = slices.Delete(b.jobs, i, i+1), slices.Delete(b.Costs, i, i+1), b.struck+1
+	}
+}
 
 // Unpriced reports whether Quote has anything to give.
 func (s *Schedule) Unpriced() bool { return s.unpriced.Len() > 0 && !s.ledger.pricing }
@@ -74,15 +124,30 @@ func (s *Schedule) Quote() (bills []*Bill) {
 func (s *Schedule) Priced(bills []*Bill) {
 	for _, b := range bills {
 		if l := b.lane; l.quote == b {
-			if len(b.Costs) > 0 {
-				b.Err = nil
+			if l.quote = nil; b.keepPriced() {
+				s.present(b)
 			}
-			b.jobs = b.jobs[:max(len(b.Costs), 1)]
-			s.present(b)
 			s.place(l)
 		}
 	}
 	s.ledger.pricing, s.ledger.justPriced = false, true
+}
+
+// keepPriced leaves on b the jobs that have a price and are still there, and reports whether there are any.
+func (b *Bill) keepPriced() bool {
+	if len(b.Costs) == 0 {
+		b.jobs = b.jobs[:1]
+		return b.jobs[0] != nil
+	}
+	kept := 0
+	for i, costs := range b.Costs {
+		if j := b.jobs[i]; j != nil {
+			b.jobs[kept], b.Costs[kept] = j, costs
+			kept++
+		}
+	}
+	b.jobs, b.Costs, b.Err = b.jobs[:kept], b.Costs[:kept], nil
+	return kept > 0
 }
 
 func (s *Schedule) newBill(l *lane) *Bill {
@@ -118,18 +183,20 @@ func (s *Schedule) present(b *Bill) {
 		if !l.spanned {
 			l.start, l.spanned = s.ledger.clock, true
 		}
-		l.finish = l.start + int64(min(max(b.total[s.ledger.weighedBy], 1), mostWeight))
+		l.finish = l.start + l.weigh(b.total[s.ledger.weighedBy])
 	}
 }
 
-// overtaken reports whether l's bill is not for the job that is now first.
-func (s *Schedule) overtaken(l *lane) bool {
-	return l.bill == nil || l.bill.Err == nil && l.bill.jobs[0] != s.front(l)
+// outdated reports whether l needs a new bill: it has none, or that is not for the
+// job that is now first, or has lost half of its jobs.
+func (s *Schedule) outdated(l *lane) bool {
+	b := l.bill
+	return b == nil || b.Err == nil && (b.jobs[0] != s.front(l) || b.struck >= len(b.jobs))
 }
 
 // billingStage returns the stage of a lane that nothing but quotas holds back.
 func (s *Schedule) billingStage(l *lane) stage {
-	if !s.ledger.priced && s.overtaken(l) {
+	if !s.ledger.priced && s.outdated(l) {
 		s.present(s.newBill(l))
 	}
 	switch {
@@ -150,7 +217,7 @@ func (s *Schedule) billingStage(l *lane) stage {
 // reviewTab asks for a price if l needs one, and lets go of credit that it does not.
 func (s *Schedule) reviewTab(l *lane) {
 	switch {
-	case l.stage < pricing || l.quote != nil || !s.overtaken(l):
+	case l.stage < pricing || l.quote != nil || !s.outdated(l):
 		s.unpriced.Remove(&l.atPricing)
 	case !l.atPricing.Queued():
 		s.unpriced.Set(&l.atPricing, order.Key{Seq: s.count()})

@@ -126,19 +126,17 @@ func (s *Schedule) setCreditAside(l *lane) (quota, short int) {
 	return 0, 0
 }
 
+// firstLanes returns the first lane of each line that may go, the best first.
 func (s *Schedule) firstLanes() []*lane {
 	firsts := s.ledger.firsts[:0]
 	for _, line := range s.lines {
 		if first := line.First(); first != nil && !s.barred(line) {
-			firsts = append(firsts, first.Value)
+			i := len(firsts)
+			for firsts = append(firsts, first.Value); i > 0 && first.Key().Before(firsts[i-1].place.Key()); i-- {
+				firsts[i], firsts[i-1] = firsts[i-1], firsts[i]
+			}
 		}
 	}
-	slices.SortFunc(firsts, func(a, b *lane) int {
-		if a.place.Key().Before(b.place.Key()) {
-			return -1
-		}
-		return 1
-	})
 	s.ledger.firsts = firsts
 	return firsts
 }

@@ -99,12 +99,26 @@ func (s *Schedule) ShedFor(j *Job) bool {
 	if first := s.shedLine.First(); first != nil && !s.keyFull(from) {
 		from = first.Value
 	}
-	victim := from.victims.First()
-	if victim == nil || victim.Value.priority > j.priority {
+	victim := from.victim()
+	if victim == nil || victim.priority > j.priority {
 		return false
 	}
-	s.drop(victim.Value, Shed)
+	s.drop(victim, Shed)
 	return true
+}
+
+// victim returns the job that l would shed, or nil. One that is being priced gives way
+// to another of its priority, or a flood could keep every job from getting a price.
+func (l *lane) victim() (victim *Job) {
+	for j := range l.victims.All() {
+		if victim != nil && j.priority != victim.priority {
+			break
+		}
+		if victim = j; l.quote == nil || l.quote.jobs[0] != j {
+			break
+		}
+	}
+	return victim
 }
 
 func (s *Schedule) placeAtDoor(l *lane) {

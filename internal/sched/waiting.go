@@ -244,7 +244,7 @@ func (s *Schedule) unlist(j *Job) {
 		}
 		if j.billed {
 			j.billed = false
-			l.voidBill()
+			s.strike(l, j)
 		}
 	}
 }
