@@ -101,6 +101,33 @@ func TestARunOfPoisonJobsDoesNotStopTheGoodOnesForLong(t *testing.T) {
 	}
 }
 
+func TestPoisonInASteadyStreamCostsACooldownForEachRoundOfAttempts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const jobs, firstPoison, poison, attempts, cooldown = 1500, 100, 200, 3, 5 * time.Second
+		p := newPool(t, func(_ context.Context, job int) error {
+			if time.Sleep(100 * time.Millisecond); firstPoison <= job && job < firstPoison+poison {
+				return errBroken
+			}
+			return nil
+		}, pool.Config[int]{
+			Workers: 16, Capacity: jobs, Limit: pool.LeakyBucket(perSecond(100)), MaxAttempts: attempts, Breaker: pool.Breaker{Failures: 5},
+			Backoff: func(int, int, error) time.Duration { return 100 * time.Millisecond },
+			OnDone:  func(int, error) {},
+			OnAttempt: func(_ int, a pool.Attempt) {
+				if a.Err == nil {
+					assert.Less(t, a.Waited, (attempts+2)*cooldown) // the poison's own calls take time too
+				}
+			},
+		})
+		for job := range jobs {
+			require.NoError(t, p.TrySubmit(bg, job))
+			time.Sleep(20 * time.Millisecond)
+		}
+		must(p.Shutdown(bg))
+		assert.Equal(t, int64(jobs-poison), p.Stats().Succeeded)
+	})
+}
+
 func TestAPoolWithOnlyPoisonJobsStillEnds(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 3, Breaker: pool.Breaker{Failures: 5}}, asNamed)
