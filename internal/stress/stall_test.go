@@ -29,10 +29,16 @@ import (
 // worker between its permit and its handler, so that its job starts beside a later one.
 const descheduled = 2
 
-var freeze = flag.Duration("freeze", 0, "how long TestStalls stops its processes for; without it, the test is skipped")
+var freeze = flag.Duration("freeze", 0, "how long a process is stopped for; without it, the tests that do so are skipped")
 
 func TestMain(m *testing.M) {
-	testprog.Main(pacedProcess)
+	testprog.Main(func() {
+		if os.Args[1] == "chaos" {
+			chaosProcess()
+		} else {
+			pacedProcess()
+		}
+	})
 	goleak.VerifyTestMain(m)
 }
 
