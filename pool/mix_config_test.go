@@ -18,43 +18,44 @@ func newMix(t *testing.T, seed uint64) *mix {
 	m.leaky, m.crashes, m.dawdles, m.failing = d.oneIn(2), d.oneIn(3), d.oneIn(3), 5<<d.IntN(5)
 	m.workers = 1 + d.IntN(6)
 	m.mostWorkers = m.workers
-	c := &m.cfg
+	c, sparse := &m.cfg, d.oneIn(4) // a pool with few options takes shortcuts
+	has := func(percent int) bool { return d.IntN(100) < percent && (!sparse || d.oneIn(4)) }
 	c.Workers, c.Capacity, c.OnDone = m.workers, 1+d.IntN(4<<d.IntN(4)), m.onDone
-	if !d.oneIn(3) {
+	if d.IntN(3) > 0 {
 		c.Limit, m.bucket = m.drawLimit(m.leaky)
 	}
-	if !d.oneIn(3) {
+	if has(66) {
 		c.MaxAttempts, c.Backoff = 2+d.IntN(3), m.backoff
 	}
-	if d.oneIn(2) {
+	if has(50) {
 		c.Priority = func(j *mixJob) int { return j.priority }
 	}
-	if d.oneIn(3) {
+	if has(33) {
 		c.Timeout = 30*time.Millisecond + d.upTo(70*time.Millisecond)
 	}
-	if d.oneIn(3) {
+	if has(33) {
 		c.MaxAge = 200*time.Millisecond + d.upTo(time.Second)
 	}
-	if d.oneIn(3) {
+	if has(33) {
 		c.Breaker = pool.Breaker{Failures: 1 + d.IntN(3), Cooldown: d.upTo(400 * time.Millisecond)}
 	}
-	if d.oneIn(2) {
+	if has(50) {
 		c.OnAttempt = m.onAttempt
 	}
-	if !d.oneIn(3) {
+	if has(66) {
 		m.drawKeys()
 	}
-	if !c.Keys.Ordered && d.oneIn(2) {
-		if c.Coalesce.ID = func(j *mixJob) string { return j.name }; !d.oneIn(3) {
+	if !c.Keys.Ordered && has(50) {
+		if c.Coalesce.ID = func(j *mixJob) string { return j.name }; d.IntN(3) > 0 {
 			c.Coalesce.Merge = m.merge
 		}
 	}
-	for range max(d.IntN(6)-2, 0) {
+	for len(c.Quotas) < mixMostQuotas && has(55) {
 		m.drawQuota()
 	}
-	c.Shed = d.oneIn(4)
-	c.AdaptRate = (m.bucket != nil || c.Keys.Limit != nil) && d.oneIn(4)
-	c.AdaptWorkers = !c.Keys.Ordered && c.Keys.Workers != 1 && d.oneIn(4)
+	c.Shed = has(25)
+	c.AdaptRate = (m.bucket != nil || c.Keys.Limit != nil) && has(25)
+	c.AdaptWorkers = !c.Keys.Ordered && c.Keys.Workers != 1 && has(25)
 	m.note("%+v", *c)
 	return m
 }

@@ -51,7 +51,10 @@ func (m *mix) checkStart(jobs []*mixJob, number int) {
 	m.expect(m.bucket.take(), "over the pool's limit")
 	m.expect(key.most.take(), "over the key's limit")
 	m.expect(!m.paused && !key.paused && !m.stopped, "started while paused or stopped")
-	m.expect(!now.Before(key.held), "started under a hold")
+	m.expect(!now.Before(key.held) || now.Equal(key.throttled), "started under a hold") // a refund by Used comes just before the hold
+	if now.Sub(key.active) >= 10*time.Minute {
+		key.failures = 0
+	}
 	m.expect(m.running < m.workers && key.running < m.keyWorkers(), "too many at once")
 	if b := m.cfg.Breaker; b.Failures > 0 && key.failures >= b.Failures {
 		m.expect(len(jobs) == 1 && now.Sub(key.probed) >= b.Cooldown, "started through an open breaker")
@@ -143,7 +146,9 @@ func (m *mix) conclude(jobs []*mixJob, d mixDice, fresh bool) error {
 		if r.requeued {
 			j.due, j.backingOff = time.Now().Add(r.wait), true
 		}
-		key.held = mixLater(key.held, time.Now().Add(r.hold))
+		if r.hold > 0 {
+			key.held, key.throttled = mixLater(key.held, time.Now().Add(r.hold)), time.Now()
+		}
 	}
 	if served {
 		key.failures, key.probed, key.successes = 0, time.Time{}, key.successes+1

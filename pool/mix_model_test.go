@@ -48,7 +48,8 @@ type mixKey struct {
 	paused       bool
 	running      int // attempts
 	held, active time.Time
-	failures     int // in a row, counting only those that are sure to count
+	throttled    time.Time // when a handler last asked for a hold
+	failures     int       // in a row, counting only those that are sure to count
 	successes    int
 	probed       time.Time
 }

@@ -202,13 +202,17 @@ func (m *mix) spendQuotas(jobs []*mixJob) {
 				}
 			}
 		}
-		ahead := 1 // what can have been paid for a job that has yet to start, in each quota's line
+		ahead := 1 // what can have been paid for a job that has yet to start
 		if l.priced {
 			ahead = mixDearest * m.batch.MaxSize
 		}
+		lines := len(m.cfg.Quotas) // in which such jobs wait: by the quotas that they need, and probes apart
+		if m.cfg.Breaker.Failures > 0 {
+			lines *= 2
+		}
 		l.atHandler.refill()
 		l.atHandler.level -= float64(cost)
-		m.expect(l.atHandler.level >= -float64(ahead*len(m.cfg.Quotas))-l.atHandler.rate*0.005, "%v does not hold at the handler", l)
+		m.expect(l.atHandler.level >= -float64(ahead*lines)-l.atHandler.rate*0.005, "%v does not hold at the handler", l)
 	}
 }
 
