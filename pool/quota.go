@@ -65,7 +65,7 @@ func quotaError(quota int, err error) error {
 func (p *Pool[T]) pay() {
 	payment, jobs := p.jobs.BeginPayment()
 	first := jobAt[T](jobs[0])
-	deadline, values := soleDeadline(first, len(jobs)), first.values
+	deadline, values := soleDeadline(first, p.cfg.batch.MaxSize), first.values
 	ctx, cancel := context.WithCancelCause(p.ctx)
 	p.payments[payment] = cancel
 
@@ -99,9 +99,10 @@ func (p *Pool[T]) pay() {
 }
 
 // soleDeadline returns the deadline of the one Do that a payment is for, so that a
-// limiter can refuse at once a wait that would pass it. Otherwise it returns zero.
-func soleDeadline[T any](first *job[T], jobs int) (deadline time.Time) {
-	if c := first.callers; jobs == 1 && c != nil && c.ctx != nil && first.ID() == "" {
+// limiter can refuse at once a wait that would pass it. It returns zero if others
+// could come to share the attempt, and so its failure.
+func soleDeadline[T any](first *job[T], maxSize int) (deadline time.Time) {
+	if c := first.callers; maxSize == 1 && c != nil && c.ctx != nil && first.ID() == "" {
 		deadline, _ = c.ctx.Deadline()
 	}
 	return deadline
