@@ -27,7 +27,14 @@ func (s *Schedule) Close(horizon time.Duration) {
 
 // TooLate reports whether j, which has just arrived, could not start before its deadline.
 func (s *Schedule) TooLate(j *Job) bool {
-	return j.deadline != pace.Never && s.misses(j, s.opensAt(j.lane))
+	if j.deadline == pace.Never {
+		return false
+	}
+	start := s.opensAt(j.lane)
+	if twin := s.Twin(j); twin != nil && twin.backingOff { // a merge keeps the backoff
+		start = max(start, twin.due)
+	}
+	return s.misses(j, start)
 }
 
 // hopeless returns why j, which is waiting, can never start, or zero.
