@@ -47,9 +47,7 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 		case errWhoAsks:
 			p.identify(ctx, a)
 		case errTryAgain:
-			if err := p.cfg.askPlan(&a.terms); err != nil { // it may have changed during the wait
-				return err
-			}
+			a.terms.StalePlan = true
 		default:
 			return err
 		}

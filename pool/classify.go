@@ -25,16 +25,7 @@ func (s *settings[T]) classify(value T, t *sched.Terms) (err error) {
 	if s.Coalesce.ID != nil {
 		t.ID = s.Coalesce.ID(value)
 	}
-	if t.Bytes, err = s.bytesOf(value); err != nil {
-		return err
-	}
-	return s.askPlan(t)
-}
-
-// askPlan fills in the plan of t's key, if keys have plans.
-func (s *settings[T]) askPlan(t *sched.Terms) (err error) {
-	if s.Keys.Limit != nil {
-		defer recoverInto(&err)
+	if t.Bytes, err = s.bytesOf(value); err == nil && s.Keys.Limit != nil {
 		t.Plan, err = s.planOf(t.Key)
 	}
 	return err

@@ -15,6 +15,8 @@ type Terms struct {
 	Bytes    int
 	At       time.Duration // when it falls due
 	Deadline time.Duration // by when it must start to be of use; zero for no deadline
+
+	StalePlan bool // Plan was asked for before a wait, so it serves only a key that has none
 }
 
 // An Owner is a struct that embeds a Job. The schedule has no type parameter for it,

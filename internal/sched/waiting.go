@@ -30,8 +30,9 @@ const (
 func (s *Schedule) Arrive(j *Job, owner Owner, t *Terms) {
 	l := s.only
 	if l == nil {
-		l = s.laneOf(t.Key)
-		s.replan(l, t.Plan)
+		if l = s.laneOf(t.Key); !t.StalePlan || l.key.Value.peakBurst == 0 {
+			s.replan(l, t.Plan)
+		}
 	}
 	l.refs++
 	j.owner, j.place.Value, j.lane, j.seq = owner, j, l, s.count()
