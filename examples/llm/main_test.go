@@ -47,7 +47,7 @@ func TestTenantsUseTheWholeAccountAndNoneIsRefused(t *testing.T) {
 		assert.InDelta(t, 31_000, total.tokens, 1000, "10,000/s for 3 s, and at most the burst of 2,000")
 		assert.Equal(t, 5, bill["helpdesk"].answered, "a light tenant is not stuck behind the heavy ones")
 		assert.InDelta(t, 1700, bill["trial"].tokens, 200, "500/s for 3 s, and at most the burst of 400")
-		assert.Greater(t, min(bill["books"].tokens, bill["tweets"].tokens), total.tokens/5)
+		assert.InEpsilon(t, bill["books"].tokens, bill["tweets"].tokens, 0.1, "keys share by what they really use")
 	})
 }
 
