@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"slices"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -190,8 +191,14 @@ var paths = []path{
 		return r.leave
 	}},
 	{"block submitters of one ID, and merge them", someWaiters, func(r *rig) func() {
-		r.cfg.Capacity, r.cfg.Coalesce.ID = 1, func(i int) string { return r.names[min(i, 1)] }
-		return steps(r.open().block, r.drain)
+		const other = -1 // a job that takes the only room, until they have all come
+		r.cfg.Capacity, r.cfg.Coalesce.ID = 1, func(i int) string { return strconv.FormatBool(i == other) }
+		check(r.open().p.TrySubmit(background, other))
+		return func() {
+			r.block()
+			r.p.Remove(func(i int) bool { return i == other })
+			r.drain()
+		}
 	}},
 	{"stop, and hand back jobs", someJobs, func(r *rig) func() {
 		r.open().fill()
