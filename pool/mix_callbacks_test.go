@@ -36,6 +36,7 @@ func (m *mix) backoff(j *mixJob, attempt int, err error) time.Duration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.expect(m.opaque(j) || attempt == j.counted+1, "attempt %d at %v is numbered %d", j.counted+1, j, attempt)
+	m.expect(!errors.Is(err, context.DeadlineExceeded) || !j.submitted() || m.opaque(j), "%v failed by another job's deadline", j)
 	m.mayCrash("Backoff", j)
 	d := j.rng.upTo(200*time.Millisecond) * time.Duration(j.rng.IntN(3))
 	m.note("%v backs off for %v: %v", j, d, err)

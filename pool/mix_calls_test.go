@@ -186,7 +186,13 @@ func (m *mix) do(ctx context.Context, j *mixJob) {
 	case ctx.Err() != nil && errors.Is(err, ctx.Err()):
 	case errors.Is(err, context.DeadlineExceeded):
 		m.expect(!deadline.IsZero(), "%v has no deadline", j)
-		m.expect(m.cfg.Breaker.Failures > 0 || len(m.limiters) > 0 || !mixLater(root.due, j.key.held).Before(deadline), "%v could have started in time", j)
+		opens := j.key.held
+		for _, o := range m.jobs {
+			if o == root || o.backingOff && o.key == j.key && o.name == j.name && j.name != "" {
+				opens = mixLater(opens, o.due)
+			}
+		}
+		m.expect(m.cfg.Breaker.Failures > 0 || len(m.limiters) > 0 || !opens.Before(deadline), "%v could have started in time", j)
 	default:
 		m.checkResult(root, err)
 		m.expect(err != nil || m.fn == nil || out == root.id, "%v got the value of job %d", j, out)

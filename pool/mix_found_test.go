@@ -7,6 +7,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/pool"
@@ -56,5 +57,53 @@ func TestJobIsNotTooLargeForTheCostOfOneThatLeftItsBatch(t *testing.T) {
 		require.NoError(t, <-stays)
 		_, err = p.Shutdown(context.Background())
 		require.NoError(t, err)
+	})
+}
+
+func TestOneCallersDeadlineDoesNotFailItsBatchAtTheQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quota := meter(t, perSecond(1), 1)
+		require.True(t, quota.Allow())
+		p, err := pool.NewBatched(func(context.Context, []string) error { return nil }, pool.BatchConfig[string]{MaxSize: 2},
+			pool.Config[string]{Workers: 1, Quotas: []pool.Quota[string]{{Limiter: quota}}})
+		require.NoError(t, err)
+		p.Pause()
+		hasty := background(func() error { return p.Do(within(t, time.Millisecond), "hasty") })
+		patient := background(func() error { return p.Do(context.Background(), "patient") })
+		p.Resume()
+		require.ErrorIs(t, <-hasty, context.DeadlineExceeded)
+		assert.NoError(t, <-patient)
+		_, err = p.Shutdown(context.Background())
+		require.NoError(t, err)
+	})
+}
+
+func TestEverySubmitterWhoWaitsToMergeIsAnsweredWhenItsPlanHasGone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var gone atomic.Bool
+		plan := func(string) pool.Limit {
+			if gone.Load() {
+				return pool.Limit{}
+			}
+			return pool.LeakyBucket(perSecond(100))
+		}
+		slowly := func(waiting, _ string) string {
+			time.Sleep(time.Second)
+			return waiting
+		}
+		r := newRig(t, pool.Config[string]{
+			Workers: 1, Keys: pool.Keys[string]{Of: firstLetter, Limit: plan},
+			Coalesce: pool.Coalesce[string]{ID: firstLetter, Merge: slowly},
+		}, nil)
+		r.Pause()
+		r.submit("a0")
+		var answers []<-chan error
+		for _, job := range []string{"a1", "a2", "a3", "a4", "a5"} {
+			answers = append(answers, background(func() error { return r.Submit(within(t, time.Hour), job) }))
+		}
+		gone.Store(true)
+		for _, answer := range answers {
+			require.NotErrorIs(t, <-answer, context.DeadlineExceeded)
+		}
 	})
 }

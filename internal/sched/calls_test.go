@@ -32,6 +32,9 @@ func (d *driver) arrive(k *modelKey, t Terms) {
 	d.jobs = append(d.jobs, j)
 	d.s.Arrive(j.Job, j, &t)
 	twin, opens := d.twin(j, ready, aside), max(k.held, k.probeAt)
+	if twin != nil && twin.backingOff {
+		opens = max(opens, twin.At)
+	}
 	late, room := opens > d.now && opens >= t.Deadline, d.size(nil) < d.cfg.Capacity && !d.keyFull(k)
 	d.expect(d.s.TooLate(j.Job) == late && d.s.HasRoom(j.Job) == room, "TooLate should be %v, and HasRoom %v", late, room)
 	d.expect(modelOf(d.s.Twin(j.Job)) == twin, "the wrong twin")
@@ -100,7 +103,9 @@ func (d *driver) shedFor(j *modelJob) {
 		d.free(j)
 		return
 	}
-	d.expect(d.s.dropped[0] == Drop{victim.Job, Shed}, "the wrong job was shed")
+	shed := modelOf(d.s.dropped[0].Job)
+	spared := victim.Job.billed && shed.key == victim.key && shed.Priority == victim.Priority // while it is being priced
+	d.expect(shed == victim || spared, "the wrong job was shed")
 	d.did("ShedFor")
 	d.add(j)
 }

@@ -47,8 +47,10 @@ func (d *driver) price() {
 				break
 			}
 			costs := make([]int, len(d.cfg.Quotas))
-			for q := range costs {
-				costs[q] = costOf(modelOf(j), q)
+			for q, quota := range d.cfg.Quotas {
+				if quota.Priced {
+					costs[q] = costOf(modelOf(j), q)
+				}
 			}
 			b.Costs = append(b.Costs, costs)
 		}
