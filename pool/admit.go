@@ -41,7 +41,8 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 		if w != nil {
 			err = p.awaitAnswer(ctx, j, w)
 		}
-		switch err { //nolint:errorlint // these two are never wrapped
+		//nolint:errorlint // these two are never wrapped
+		switch err {
 		case nil:
 			return nil
 		case errWhoAsks:

@@ -217,3 +217,13 @@ func TestACrashInMergeRefusesTheNewcomerOrEndsTheRetry(t *testing.T) {
 		})
 	}
 }
+
+func TestDoFailsAtOnceIfItWouldMergeIntoALongerBackoff(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{Workers: 2, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), Coalesce: pool.Coalesce[string]{ID: firstLetter}}, asNamed)
+		r.submit("a-fail")
+		synctest.Wait()
+		assert.ErrorIs(t, r.Do(within(t, time.Second), "a"), context.DeadlineExceeded)
+		assert.Zero(t, r.Now())
+	})
+}

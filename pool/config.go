@@ -170,7 +170,7 @@ type Coalesce[T any] struct {
 // on an ordered key it is the first job. At most half the workers run probes.
 //
 // If the breaker opens again before anything but the probe has succeeded, the next
-// probe goes at once. So a run of bad jobs costs the good ones only one Cooldown.
+// probe goes at once. So a long run of bad jobs does not cost a Cooldown for every few of them.
 //
 // [Permanent] and [Throttled] errors, a limiter's error and a caller's cancel say
 // nothing about an outage, and are not counted.

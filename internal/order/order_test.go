@@ -49,7 +49,15 @@ func TestQueueNeedsNoHeapForKeysThatArriveInOrderOrInReverse(t *testing.T) {
 		queue.Set(&Node[int]{}, Key{Seq: int64(i)})
 		queue.Set(&Node[int]{}, Key{Rank: i + 1})
 	}
-	require.Empty(t, queue.heap)
+	require.Nil(t, queue.heap)
+}
+
+func TestAFewRanksNeedOnlyAFewEntriesInTheHeap(t *testing.T) {
+	var queue Queue[int]
+	for i := range 1000 {
+		queue.Set(&Node[int]{}, Key{Rank: i * 7 % 10, Seq: int64(i)})
+	}
+	require.LessOrEqual(t, len(queue.heap.heads), 10)
 }
 
 func TestAgendaServesByTimeThenArrival(t *testing.T) {
@@ -77,7 +85,7 @@ func TestAgendaServesByTimeThenArrival(t *testing.T) {
 		agenda.Remove(&nodes[i])
 	}
 	require.Zero(t, agenda.Len())
-	require.LessOrEqual(t, cap(agenda.queue.heap), 1024, "storage is given back")
+	require.LessOrEqual(t, cap(agenda.queue.heap.heads), 1024, "storage is given back")
 }
 
 func TestTableKeepsItsValuesAsItShrinks(t *testing.T) {

@@ -3,13 +3,7 @@
 // use. None of them locks.
 package order
 
-import (
-	"iter"
-	"slices"
-)
-
-// fanout is wider than a binary heap's so that a large heap is shallower.
-const fanout = 4
+import "iter"
 
 // A Key orders a Queue: the higher Rank first, then the lower At, then the lower Seq.
 type Key struct {
@@ -28,11 +22,14 @@ type Node[V any] struct {
 	Value V
 
 	key        Key
-	prev, next *Node[V] // in the run
-	slot       int      // inRun, or the position in the heap plus one, or zero if in neither
+	prev, next *Node[V] // in its run
+	slot       int      // zero if it is in no queue; its position in the heap plus one; or one of these:
 }
 
-const inRun = -1
+const (
+	inMainRun = -1
+	inHeapRun = -2 // behind a node that is in the heap
+)
 
 // Key returns the key with which n last joined a Queue.
 func (n *Node[V]) Key() Key { return n.key }
@@ -42,13 +39,13 @@ func (n *Node[V]) Queued() bool { return n.slot != 0 }
 
 // A Queue serves values in the order of their keys.
 //
-// Most things arrive in order, and those form a linked run, which costs the same
-// however long it is. Only the others go in a heap.
+// A run is a linked list of nodes in order, and costs the same however long it is.
+// Most things arrive in order, and make up the main run. Only the others go in a heap.
 type Queue[V any] struct {
-	first      *Node[V] // of the run and the heap together
-	head, tail *Node[V]
-	heap       []*Node[V]
+	first      *Node[V] // of the main run and the heap together
 	len        int
+	head, tail *Node[V]
+	heap       *heap[V] // made when it is first needed
 }
 
 // Len returns the number of nodes in q.
@@ -57,10 +54,10 @@ func (q *Queue[V]) Len() int { return q.len }
 // First returns the node to serve next, or nil.
 func (q *Queue[V]) First() *Node[V] { return q.first }
 
-// firstFrom returns the earlier of a node of the run, which may be nil, and the top of the heap.
+// firstFrom returns the earlier of a node of the main run, which may be nil, and the top of the heap.
 func (q *Queue[V]) firstFrom(n *Node[V]) *Node[V] {
-	if len(q.heap) > 0 && (n == nil || q.heap[0].key.Before(n.key)) {
-		return q.heap[0]
+	if q.heap != nil {
+		return q.heap.firstOr(n)
 	}
 	return n
 }
@@ -74,7 +71,7 @@ func (q *Queue[V]) Set(n *Node[V], key Key) {
 		q.remove(n)
 	}
 	q.len++
-	n.key, n.slot = key, inRun
+	n.key, n.slot = key, inMainRun
 	switch tail := q.tail; {
 	case tail != nil && !key.Before(tail.key):
 		n.prev, tail.next, q.tail = tail, n, n
@@ -83,8 +80,11 @@ func (q *Queue[V]) Set(n *Node[V], key Key) {
 		q.head, q.tail = n, n
 	case key.Before(q.head.key):
 		n.next, q.head.prev, q.head = q.head, n, n
+	case q.heap == nil:
+		q.heap = new(heap[V])
+		fallthrough
 	default:
-		q.push(n)
+		q.heap.push(n)
 	}
 	q.first = q.firstFrom(q.head)
 }
@@ -97,10 +97,10 @@ func (q *Queue[V]) Remove(n *Node[V]) {
 }
 
 func (q *Queue[V]) remove(n *Node[V]) {
-	if n.slot == inRun {
+	if n.slot == inMainRun {
 		q.unlink(n)
 	} else {
-		q.pull(n)
+		q.heap.pull(n)
 	}
 	q.len--
 	n.slot, q.first = 0, q.firstFrom(q.head)
@@ -118,12 +118,12 @@ func (q *Queue[V]) All() iter.Seq[V] {
 			if n == run {
 				run = n.next
 			} else {
-				q.pull(n)
+				q.heap.pull(n)
 				pulled = append(pulled, n)
 			}
 		}
 		for _, n := range pulled {
-			q.push(n)
+			q.heap.push(n)
 		}
 	}
 }
@@ -141,44 +141,3 @@ func (q *Queue[V]) unlink(n *Node[V]) {
 	}
 	n.prev, n.next = nil, nil
 }
-
-func (q *Queue[V]) push(n *Node[V]) {
-	q.heap = append(q.heap, nil)
-	q.sift(len(q.heap)-1, n)
-}
-
-func (q *Queue[V]) pull(n *Node[V]) {
-	hole, end := n.slot-1, len(q.heap)-1
-	last := q.heap[end]
-	q.heap[end], q.heap = nil, q.heap[:end]
-	if hole < end {
-		q.sift(hole, last)
-	}
-	if oversized(end, cap(q.heap)) {
-		q.heap = slices.Clone(q.heap)
-	}
-}
-
-// sift moves the hole at i up or down to where n belongs, and fills it with n.
-func (q *Queue[V]) sift(i int, n *Node[V]) {
-	for i > 0 && n.key.Before(q.heap[(i-1)/fanout].key) {
-		q.put(i, q.heap[(i-1)/fanout])
-		i = (i - 1) / fanout
-	}
-	for first := i*fanout + 1; first < len(q.heap); first = i*fanout + 1 {
-		least := first
-		for c := first + 1; c < min(first+fanout, len(q.heap)); c++ {
-			if q.heap[c].key.Before(q.heap[least].key) {
-				least = c
-			}
-		}
-		if !q.heap[least].key.Before(n.key) {
-			break
-		}
-		q.put(i, q.heap[least])
-		i = least
-	}
-	q.put(i, n)
-}
-
-func (q *Queue[V]) put(i int, n *Node[V]) { q.heap[i], n.slot = n, i+1 }

@@ -11,41 +11,42 @@ import (
 // A lane is a key's jobs, or all of them if the pool has no keys. It is what a
 // hold, a pause or a breaker stops, and what adapts.
 type lane struct {
-	key *keyed.Entry[key]
-
+	// What every job touches comes first, since with many keys a lane is seldom in the cache.
+	key       *keyed.Entry[key]
 	stage     stage
-	replanned bool                // its plan has changed since it was placed
-	queue     *order.Queue[*lane] // the one that stage names, or nil
-	place     order.Node[*lane]   // in queue
-	wake      order.Node[*lane]   // in the agenda
+	replanned bool // its plan has changed since it was placed
+	paused    bool
+	shut      bool // an ordered job was handed back, so the rest must be too
 
-	refs        int // jobs, from Arrive to Free, and payments
-	size        int // jobs that take room
-	out         int // jobs that have left, to run or for good, and are not yet back or freed
-	running     int // attempts
-	runningJobs int
-	paused      bool
-	shut        bool // an ordered job was handed back, so the rest must be too
+	refs         int   // jobs, from Arrive to Free, and payments
+	size         int   // jobs that take room
+	out          int   // jobs that have left, to run or for good, and are not yet back or freed
+	running      int   // attempts
+	runningJobs  int   // in those attempts
+	lastAdmitted int64 // how many jobs the schedule had admitted, as of this lane's newest
+
+	queue *order.Queue[*lane] // the one that stage names, or nil
+	place order.Node[*lane]   // in queue
 
 	// Each waiting job is in one of these, unless it has been set aside.
 	ready   order.Queue[*Job]
-	behind  order.Queue[*Job]
 	delayed order.Agenda[*Job]
+	behind  order.Queue[*Job]
 
-	aside      int
-	backingOff int // delayed jobs that are retries
+	aside      int           // jobs that have been
+	backingOff int           // delayed jobs that are retries
+	idleSince  time.Duration // or pace.Never while it is in use
 
-	deadlines order.Agenda[*Job] // jobs that have one, blocked jobs too
-	ids       order.Table[identity]
-
-	door
-	load
 	breaker breaker
-	probes  order.Queue[*Job] // ready jobs: the least run first, then the newest
 	tuning  tuning
+	load
+	wake order.Node[*lane] // in the agenda
+	door
 	tab
 
-	idleSince time.Duration // or pace.Never while it is in use
+	deadlines order.Agenda[*Job] // jobs that have one, blocked jobs too
+	probes    order.Queue[*Job]  // ready jobs: the least run first, then the newest
+	ids       order.Table[identity]
 }
 
 // A stage is what a lane is waiting for.

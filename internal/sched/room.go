@@ -4,10 +4,9 @@ import "github.com/drip/drip/internal/order"
 
 // A door is the part of a lane that decides who gets room.
 type door struct {
-	blocked      order.Queue[*Job] // arrivals that wait for room
-	merging      order.Queue[*Job] // arrivals that wait for their turn to merge
-	lastAdmitted int64             // how many jobs the schedule had admitted, as of this lane's newest
-	atDoor       order.Node[*lane] // in roomLine, while one is blocked and the key has room
+	blocked order.Queue[*Job] // arrivals that wait for room
+	merging order.Queue[*Job] // arrivals that wait for their turn to merge
+	atDoor  order.Node[*lane] // in roomLine, while one is blocked and the key has room
 
 	victims order.Queue[*Job] // waiting jobs: the lowest priority first, then the oldest
 	atShed  order.Node[*lane] // in shedLine, while it has any
