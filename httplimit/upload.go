@@ -5,7 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"sync/atomic"
+	"sync"
 )
 
 var (
@@ -17,11 +17,11 @@ var (
 //
 // GetBody may rewind the one reader that all attempts share, as Azure's SDK does.
 // And a server can refuse before it has read a body, so that Base is still sending
-// it. So an attempt's body is cut off before the next is asked for.
+// it. So an attempt is cut off from the body before the next one asks for it.
 type upload struct {
 	req  *http.Request
 	sent bool
-	last atomic.Pointer[loan] // Base may call GetBody too, from any goroutine
+	last *loan
 }
 
 func (u *upload) empty() bool { return u.req.Body == nil || u.req.Body == http.NoBody }
@@ -30,42 +30,31 @@ func (u *upload) repeatable() bool { return u.empty() || u.req.GetBody != nil }
 
 // next returns the request for an attempt that is about to be sent.
 func (u *upload) next() (*http.Request, error) {
-	first := !u.sent
 	u.sent = true
 	if u.empty() || u.req.GetBody == nil {
 		return u.req, nil
 	}
+	body, err := u.body()
+	if errors.Is(err, context.Canceled) {
+		return nil, err
+	} else if err != nil {
+		return nil, errNoBody
+	}
+	u.last = &loan{getBody: u.req.GetBody}
 	req := *u.req
-	req.GetBody = u.again
-	if first {
-		req.Body = u.lend(u.req.Body)
-		return &req, nil
-	}
-	var err error
-	if req.Body, err = u.again(); err != nil && !errors.Is(err, context.Canceled) {
-		err = errNoBody
-	}
-	return &req, err
+	req.Body, req.GetBody = u.last.lend(body), u.last.another
+	return &req, nil
 }
 
-func (u *upload) again() (io.ReadCloser, error) {
-	if err := u.last.Load().recall(u.req.Context()); err != nil {
+// body returns the body from its start, with no earlier attempt still reading it.
+func (u *upload) body() (io.ReadCloser, error) {
+	if u.last == nil {
+		return u.req.Body, nil
+	}
+	if err := u.last.recall(u.req.Context()); err != nil {
 		return nil, err
 	}
-	body, err := u.req.GetBody()
-	if err != nil {
-		return nil, err
-	}
-	return u.lend(body), nil
-}
-
-func (u *upload) lend(body io.ReadCloser) io.ReadCloser {
-	if body == nil || body == http.NoBody {
-		return body
-	}
-	l := &loan{ReadCloser: body, turn: make(chan struct{}, 1)}
-	u.last.Store(l)
-	return l
+	return u.req.GetBody()
 }
 
 // closeIfUnsent does what a RoundTripper owes a request that never reached Base.
@@ -75,30 +64,77 @@ func (u *upload) closeIfUnsent() {
 	}
 }
 
-// A loan is a body that one attempt may read until it is recalled.
+// A loan is one attempt's use of the body, until it is recalled. It covers the copies
+// that Base asks for, from any goroutine, to sign the request or to send it again.
 type loan struct {
-	io.ReadCloser
-	turn     chan struct{} // full during a Read
-	recalled atomic.Bool
+	getBody func() (io.ReadCloser, error)
+
+	mu       sync.Mutex
+	uses     int           // calls of Read and getBody that are under way
+	returned chan struct{} // made by recall, and closed when the last of them ends
 }
 
-func (l *loan) Read(b []byte) (int, error) {
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
-	if l.recalled.Load() {
-		return 0, errSuperseded
+func (l *loan) lend(body io.ReadCloser) io.ReadCloser {
+	if body == nil || body == http.NoBody {
+		return body
 	}
-	return l.ReadCloser.Read(b)
+	return &lentBody{body, l}
 }
 
-// recall fails every later Read, and waits for one that is under way.
+// another is the attempt's GetBody.
+func (l *loan) another() (io.ReadCloser, error) {
+	if !l.beginUse() {
+		return nil, errSuperseded
+	}
+	defer l.endUse()
+	body, err := l.getBody()
+	return l.lend(body), err
+}
+
+func (l *loan) beginUse() (allowed bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.returned != nil {
+		return false
+	}
+	l.uses++
+	return true
+}
+
+func (l *loan) endUse() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.uses--; l.uses == 0 && l.returned != nil {
+		close(l.returned)
+	}
+}
+
+// recall fails every later use, and waits for those that are under way.
 func (l *loan) recall(ctx context.Context) error {
-	l.recalled.Store(true)
+	l.mu.Lock()
+	l.returned = make(chan struct{})
+	idle := l.uses == 0
+	l.mu.Unlock()
+	if idle {
+		return nil
+	}
 	select {
-	case l.turn <- struct{}{}:
-		<-l.turn
+	case <-l.returned:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+type lentBody struct {
+	io.ReadCloser
+	loan *loan
+}
+
+func (b *lentBody) Read(p []byte) (int, error) {
+	if !b.loan.beginUse() {
+		return 0, errSuperseded
+	}
+	defer b.loan.endUse()
+	return b.ReadCloser.Read(p)
 }
