@@ -33,7 +33,7 @@ const (
 // more. So a flood of new addresses is throttled, and resets nobody's limit.
 func NewHandler(next http.Handler, r ticker.Rate, burst int, key func(*http.Request) string) (http.Handler, error) {
 	h := newHandler(next, func(string) (ticker.Rate, int) { return r, burst }, key)
-	if err := cmp.Or(h.check(), plan{pace.Rate(r), burst}.check()); err != nil {
+	if err := cmp.Or(h.check(), pace.Plan{Rate: pace.Rate(r), Burst: burst}.Check("")); err != nil {
 		return nil, err
 	}
 	return h, nil
@@ -68,15 +68,20 @@ type handler struct {
 	key   func(*http.Request) string
 	tells bool // whether it sends the RateLimit headers
 
-	clients  table[pace.Bucket]
-	overflow keyed.Table[pace.Bucket] // by plan; guarded by clients
+	clients  table[client]
+	overflow keyed.Table[client] // by plan; guarded by clients
+}
+
+type client struct {
+	bucket pace.Bucket
+	linger time.Duration // how long it is remembered once the bucket is full
 }
 
 func newHandler(next http.Handler, limit func(string) (ticker.Rate, int), key func(*http.Request) string) *handler {
 	if key == nil {
 		key = func(req *http.Request) string { return ClientKey(req.RemoteAddr) }
 	}
-	return &handler{next: next, limit: limit, key: key, clients: table[pace.Bucket]{clock: pace.NewClock()}}
+	return &handler{next: next, limit: limit, key: key, clients: table[client]{clock: pace.NewClock()}}
 }
 
 func (h *handler) check() error {
@@ -96,14 +101,14 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		h.next.ServeHTTP(w, req)
 		return
 	}
-	p := plan{pace.Rate(r), burst}
-	if err := p.check(); err != nil {
+	p := pace.Plan{Rate: pace.Rate(r), Burst: burst}
+	if err := p.Check(""); err != nil {
 		http.Error(w, "this client's plan is invalid: "+err.Error(), http.StatusInternalServerError)
 		return
 	}
 	bucket, now, ok := h.take(key, p)
 	if h.tells {
-		w.Header().Set("RateLimit-Policy", policyHeader(p.rate))
+		w.Header().Set("RateLimit-Policy", policyHeader(p.Rate))
 		w.Header().Set("RateLimit", standingHeader(bucket, now))
 	}
 	if ok {
@@ -117,7 +122,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 }
 
 // take charges the client a permit if one is due, and returns its bucket as that leaves it.
-func (h *handler) take(key string, p plan) (after pace.Bucket, at time.Duration, ok bool) {
+func (h *handler) take(key string, p pace.Plan) (after pace.Bucket, at time.Duration, ok bool) {
 	if len(key) > maxKeySize {
 		sum := sha256.Sum256([]byte(key))
 		key = string(sum[:])
@@ -125,34 +130,26 @@ func (h *handler) take(key string, p plan) (after pace.Bucket, at time.Duration,
 	h.clients.with(func(now time.Duration) {
 		h.overflow.Sweep(now)
 		keys := &h.clients.keys
-		client := keys.Get(key)
-		if client == nil && keys.Len() >= maxClients {
+		e := keys.Get(key)
+		if e == nil && keys.Len() >= maxClients {
 			keys, key = &h.overflow, fmt.Sprint(p)
-			client = keys.Get(key)
+			e = keys.Get(key)
 		}
-		if client == nil {
-			client = keys.Add(key)
-			client.Value = pace.NewBucket(p.rate, int64(p.burst))
+		if e == nil {
+			e = keys.Add(key)
+			e.Value.bucket = pace.NewBucket(p.Rate, int64(p.Burst))
 		}
-		b := &client.Value
-		b.SetRate(now, p.rate)
-		b.SetBurst(now, int64(p.burst))
+		c, b := &e.Value, &e.Value.bucket
+		c.linger = max(c.linger, b.Plan().Linger(p))
+		b.SetRate(now, p.Rate)
+		b.SetBurst(now, int64(p.Burst))
 		if ok = b.Due(1) <= now; ok {
 			b.Take(now, 1)
 		}
-		keys.ForgetAt(client, b.Full())
+		keys.ForgetAt(e, pace.Add(b.Full(), c.linger))
 		after, at = *b, now
 	})
 	return after, at, ok
-}
-
-type plan struct {
-	rate  pace.Rate
-	burst int
-}
-
-func (p plan) check() error {
-	return cmp.Or(p.rate.Check("rate"), invalid.Range("burst", p.burst, 1, pace.MaxBurst))
 }
 
 // roundUp returns a positive d in whole units.

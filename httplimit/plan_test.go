@@ -86,6 +86,21 @@ func TestAChangeOfPlanAppliesAtOnceAndItsBurstHasToBeEarned(t *testing.T) {
 	})
 }
 
+func TestAClientWhoseBurstFallsAndRisesHasToEarnIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		burst := 100
+		from := planned(func(string) (ticker.Rate, int) { return perSecond(1), burst })
+		assert.Equal(t, 100, admitted(from, "a", 200))
+
+		burst = 1
+		assert.Zero(t, admitted(from, "a", 200))
+		time.Sleep(5 * time.Second)
+
+		burst = 100
+		assert.Equal(t, 1, admitted(from, "a", 200))
+	})
+}
+
 func TestWhenTheTableIsFullNewcomersShareALimitForEachPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		h := must(httplimit.NewPlanHandler(okHandler, func(key string) (ticker.Rate, int) {

@@ -19,9 +19,6 @@ const (
 
 	// mostlySlow is the count of slow requests from which answers are not worth awaiting.
 	mostlySlow = 8
-
-	// catchUp is how much of a timer's lateness is made good, as in a pace.Bucket.
-	catchUp = 4 * time.Millisecond
 )
 
 // A spread says when a key's next request fits the quota that its server reports.
@@ -106,9 +103,9 @@ func (s *spread) woke(now time.Duration) {
 	if s.latest.refill > 0 {
 		most = after(0, s.latest.remaining/2, s.latest.refill)
 	} else if now < s.expires {
-		most = catchUp
+		most = pace.CatchUp
 	}
-	s.late = min(now-s.due(1), most, catchUp)
+	s.late = min(now-s.due(1), most, pace.CatchUp)
 }
 
 // take lets a request go.

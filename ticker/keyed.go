@@ -46,7 +46,7 @@ func (k *Keyed) Allow(key string) bool {
 // TryN is [Meter.TryN] for key.
 func (k *Keyed) TryN(key string, n int) (wait time.Duration, ok bool) {
 	p := k.plan(key)
-	if !p.valid() {
+	if !p.Valid() {
 		return pace.Never, false
 	}
 	return k.shard(key).try(key, p, n)
@@ -61,12 +61,12 @@ func (k *Keyed) Hold(key string, d time.Duration) {
 // cheap to make, and stays right however long it is kept.
 func (k *Keyed) For(key string) Limiter { return keyLimiter{k, key} }
 
-func (k *Keyed) plan(key string) plan {
+func (k *Keyed) plan(key string) pace.Plan {
 	r, burst := k.limit(key)
 	if r == Unlimited() {
 		burst = 1
 	}
-	return plan{pace.Rate(r), burst}
+	return pace.Plan{Rate: pace.Rate(r), Burst: burst}
 }
 
 func (k *Keyed) shard(key string) *shard {

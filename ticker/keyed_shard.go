@@ -1,8 +1,8 @@
 package ticker
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"sync"
 	"time"
 	"weak"
@@ -37,7 +37,7 @@ func (s *shard) lock() {
 	s.now = s.clock.Now()
 }
 
-func (s *shard) try(key string, p plan, n int) (wait time.Duration, ok bool) {
+func (s *shard) try(key string, p pace.Plan, n int) (wait time.Duration, ok bool) {
 	now := s.clock.Now() // first, since it would be half of the time spent under the lock
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -50,11 +50,11 @@ func (s *shard) try(key string, p plan, n int) (wait time.Duration, ok bool) {
 }
 
 // update runs change with key's account locked. A plan that is not valid is ignored.
-func (s *shard) update(key string, p plan, change func(m *keyMeter, now time.Duration)) {
+func (s *shard) update(key string, p pace.Plan, change func(m *keyMeter, now time.Duration)) {
 	s.lock()
 	defer s.mu.Unlock()
-	if !p.valid() {
-		p = plan{pace.Unlimited, 1}
+	if !p.Valid() {
+		p = pace.Plan{Rate: pace.Unlimited, Burst: 1}
 		if e := s.meters.Get(key); e != nil {
 			p = e.Value.plan()
 		}
@@ -65,8 +65,11 @@ func (s *shard) update(key string, p plan, change func(m *keyMeter, now time.Dur
 
 // wait takes n of key's permits, and then runs granted, if it is not nil, with the
 // account still locked.
-func (s *shard) wait(ctx context.Context, key string, p plan, n int, granted func(*keyMeter)) error {
-	if err := cmp.Or(p.check(key), ctx.Err()); err != nil {
+func (s *shard) wait(ctx context.Context, key string, p pace.Plan, n int, granted func(*keyMeter)) error {
+	if !p.Valid() {
+		return p.Check(fmt.Sprintf(" of key %q", key))
+	}
+	if err := ctx.Err(); err != nil {
 		return err
 	}
 	if granted == nil {
@@ -81,7 +84,7 @@ func (s *shard) wait(ctx context.Context, key string, p plan, n int, granted fun
 }
 
 // join takes n permits and returns nil, or else returns key's entry with a gate to wait at.
-func (s *shard) join(key string, p plan, n int, granted func(*keyMeter)) *keyEntry {
+func (s *shard) join(key string, p pace.Plan, n int, granted func(*keyMeter)) *keyEntry {
 	s.lock()
 	defer s.mu.Unlock()
 	e := s.find(key, p)
@@ -107,7 +110,7 @@ func (s *shard) leave(e *keyEntry) {
 }
 
 // find returns key's entry, new if need be, with p as its plan.
-func (s *shard) find(key string, p plan) *keyEntry {
+func (s *shard) find(key string, p pace.Plan) *keyEntry {
 	e := s.meters.Get(key)
 	switch {
 	case e == nil:
@@ -115,7 +118,7 @@ func (s *shard) find(key string, p plan) *keyEntry {
 			s.meters.Review(s.now, (*keyMeter).forgetAt)
 		}
 		e = s.meters.Add(key)
-		e.Value.account = pace.NewAccount(p.rate, int64(p.burst))
+		e.Value.account = pace.NewAccount(p.Rate, int64(p.Burst))
 		s.schedule(e, s.now)
 	case e.Value.plan() != p:
 		e.Value.follow(s.now, p)

@@ -6,10 +6,10 @@ import (
 )
 
 const (
-	// catchUp is how much of its own lateness a bucket makes good. Timers fire
+	// CatchUp is how much of its own lateness a bucket makes good. Timers fire
 	// about a millisecond late, so without it a burst of 1 could not pass 1,000/s.
 	// It is under the promised 5 ms, which leaves time for a permit to be used.
-	catchUp = 4 * time.Millisecond
+	CatchUp = 4 * time.Millisecond
 
 	// idleGap is the pause in demand that counts as idleness and ends a catch-up.
 	idleGap = 500 * time.Microsecond
@@ -132,7 +132,7 @@ func (b *Bucket) HeldUntil() time.Duration { return b.at }
 // Backdating it is how a catch-up keeps what would have spilled meanwhile.
 func (b *Bucket) billed(now time.Duration) time.Duration {
 	if now < b.behindUntil {
-		return now - catchUp
+		return now - CatchUp
 	}
 	return now
 }
