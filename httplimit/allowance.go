@@ -32,11 +32,19 @@ var quotaHeaders = []struct{ remaining, resetAfter, reset string }{
 	{"X-App-Limit-24hour-Remaining", "X-App-Limit-24hour-Reset-After", "X-App-Limit-24hour-Reset"},
 }
 
-// allowances returns every quota for which h gives both a count and a reset.
+// allowances returns the quotas in h, unless they are a cache's copy.
 func allowances(h http.Header) []allowance {
 	if cached(h) {
 		return nil
 	}
+	return readAllowances(h)
+}
+
+// copiesQuota reports whether h has quotas that allowances leaves out.
+func copiesQuota(h http.Header) bool { return cached(h) && len(readAllowances(h)) > 0 }
+
+// readAllowances returns every quota for which h gives both a count and a reset.
+func readAllowances(h http.Header) []allowance {
 	all := draftAllowances(h)
 	for _, names := range quotaHeaders {
 		if len(h[names.remaining]) == 0 { // most responses; Get would canonicalise the name again
@@ -114,10 +122,11 @@ func draftAllowances(h http.Header) (all []allowance) {
 		}
 	}
 	add(parameter(text, "remaining"), parameter(text, "reset"), 0)
+	policyRefill := bucketRefill(h)
 	for item := range split(text, ",") {
 		var refill time.Duration
 		if isBucket(item) {
-			refill = bucketRefill(h)
+			refill = policyRefill
 		}
 		add(cmp.Or(parameter(item, "r"), parameter(item, "a")), cmp.Or(parameter(item, "t"), parameter(item, "w")), refill)
 	}

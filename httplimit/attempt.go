@@ -2,10 +2,7 @@ package httplimit
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"os"
-	"strings"
 	"time"
 
 	"github.com/drip/drip/internal/adapt"
@@ -64,8 +61,8 @@ func (a *attempt) hear(resp *http.Response, reported []allowance) (current bool)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	tight, ok := tightest(reported, l.inFlight-1)
-	if !ok { // a cache or a failing gateway does not speak for the server
-		a.silent = !cached(resp.Header) && resp.StatusCode < http.StatusInternalServerError
+	if !ok { // a cache's copy shows that there is a quota, and a failing gateway does not speak for the server
+		a.silent = !copiesQuota(resp.Header) && resp.StatusCode < http.StatusInternalServerError
 		return false
 	}
 	r := &report{allowance: tight, arrived: l.clock.Now(), request: a.number, sent: l.sent, inFlight: l.inFlight - 1}
@@ -119,21 +116,4 @@ func (a *attempt) end() {
 	if a.admitted {
 		l.updateSpread(func(s *spread, now time.Duration) { s.end(now, a.began) })
 	}
-}
-
-// A quotaError is an error from Config.Quota.
-type quotaError struct{ err error }
-
-func (e quotaError) Error() string { return "quota: " + e.err.Error() }
-
-func (e quotaError) Unwrap() error { return e.err }
-
-// Timeout is what url.Error and os.IsTimeout ask, and they do not unwrap.
-func (e quotaError) Timeout() bool {
-	return os.IsTimeout(e.err) || errors.Is(e, context.DeadlineExceeded)
-}
-
-// Is recognises the deadline error of golang.org/x/time/rate, which is only text.
-func (e quotaError) Is(target error) bool {
-	return target == context.DeadlineExceeded && strings.HasSuffix(e.err.Error(), "would exceed context deadline")
 }

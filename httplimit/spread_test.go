@@ -228,8 +228,11 @@ func TestSpreadsSchedule(t *testing.T) {
 		"a slow first request delays each of the others by a second": {
 			[]reply{{time.Hour, ""}, {time.Hour, ""}, {time.Hour, ""}}, ms(0, 1000, 2000, 3000),
 		},
-		"a cache's answer is not silence": {
-			[]reply{{slow, "Age: 5"}, {slow, ""}}, ms(0, 900, 1800, 1800),
+		"a cache's copy of a report is not silence": {
+			[]reply{{slow, "Age: 5 | " + left(9, 99)}, {slow, ""}}, ms(0, 900, 1800, 1800),
+		},
+		"a cache's copy of silence is": {
+			[]reply{{slow, "Age: 5"}, {slow, "Age: 5"}, {slow, "Age: 5"}}, ms(0, 900, 900, 900),
 		},
 		"after a reset one request goes alone again": {
 			[]reply{{0, left(0, 9)}, {slow, left(9, 99)}}, ms(0, 10_000, 20_090),

@@ -3,6 +3,7 @@ package httplimit_test
 import (
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -65,6 +66,15 @@ func TestEachHeaderGivesItsWaitAndHoldsTheKeyForIt(t *testing.T) {
 			assert.Equal(t, min(got, maxWait), r.Now(), tt.headers)
 		})
 	}
+}
+
+// Allocations stand in for time: each reading of the policies makes some.
+func TestManyQuotasInOneHeaderShareOneReadingOfThePolicies(t *testing.T) {
+	allocations := func(quotas int) float64 {
+		resp := response(200, "RateLimit: "+strings.Repeat(`"token-bucket";r=1;t=1,`, quotas)+` | RateLimit-Policy: "Other";q=1;w=1`)
+		return testing.AllocsPerRun(1, func() { httplimit.RetryAfter(resp) })
+	}
+	assert.Less(t, allocations(1000), allocations(10)+50)
 }
 
 // Whatever two responses say, a key is not stopped for longer than MaxWait, and never passes its rate.
