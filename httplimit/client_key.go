@@ -1,22 +1,27 @@
 package httplimit
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"strings"
+	"unicode"
 )
 
 // ClientKey returns the key under which [NewHandler] limits a peer at addr. Use
 // it in a key function, on the address in the header that your proxy sets.
 //
-// The address may have a port, brackets, quotes or spaces around it. The key is
-// the IPv4 address, even one that is carried inside an IPv6 address, or else the
-// IPv6 /64, since one customer has a whole /64 to choose from. From a list such
-// as X-Forwarded-For it takes the last address, which is the one that the nearest
-// proxy added: the others can be forged. Any other text is its own key.
+// The address may have a port, brackets, quotes or spaces around it, or be the for=
+// of a Forwarded header. The key is the IPv4 address, even one that is carried
+// inside an IPv6 address, or else the IPv6 /64, since one customer has a whole /64
+// to choose from. Text that is not an address is its own key.
+//
+// Of a list such as X-Forwarded-For only the last entry counts, which is the one
+// that the nearest proxy added: the others can be forged.
 func ClientKey(addr string) string {
-	addr = strings.TrimSpace(addr)
-	host := strings.Trim(strings.TrimSpace(addr[strings.LastIndexByte(addr, ',')+1:]), `"`)
+	addr = strings.TrimRightFunc(addr, func(r rune) bool { return r == ',' || unicode.IsSpace(r) })
+	addr = strings.TrimSpace(addr[strings.LastIndexByte(addr, ',')+1:])
+	host := strings.Trim(cmp.Or(parameter(strings.ToLower(addr), "for"), addr), `" `)
 	if bare, _, err := net.SplitHostPort(host); err == nil {
 		host = bare
 	}
