@@ -75,13 +75,18 @@ func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
 	if a.terms.At > 0 {
 		p.tick()
 	}
+	if a.terms.ID != "" && p.replaceTwin(a) {
+		p.mu.Unlock()
+		return nil, nil, nil
+	}
 	j := p.spareJobs.Get()
 	p.jobs.Arrive(&j.Job, j, &a.terms)
 	j.value, j.values, j.box, j.submitted = a.value, a.values, a.box, a.caller == nil
 	if a.caller != nil {
 		a.caller.join(j)
 	}
-	if p.phase == open && p.slipIn(j) {
+	if p.phase == open && p.jobs.Join(&j.Job) {
+		p.tally.accepted++
 		p.mu.Unlock()
 		return nil, nil, nil
 	}
@@ -91,22 +96,21 @@ func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
 	return j, w, err
 }
 
-// slipIn accepts or merges j, if that leaves nothing for dispatch to do.
-func (p *Pool[T]) slipIn(j *job[T]) bool {
-	if p.jobs.Join(&j.Job) {
-		p.tally.accepted++
-		return true
-	}
-	twin := p.twinOf(j)
-	if twin == nil || p.cfg.Coalesce.Merge != nil || !p.jobs.Covers(&twin.Job, &j.Job) {
+// replaceTwin merges a, if all that takes is to give its twin a's value.
+func (p *Pool[T]) replaceTwin(a *arrival[T]) bool {
+	if p.phase != open || a.caller != nil || p.cfg.Coalesce.Merge != nil {
 		return false
 	}
-	p.fold(twin, j, j.value)
-	p.free(j)
+	twin := jobAt[T](p.jobs.Covering(&a.terms))
+	if twin == nil {
+		return false
+	}
+	p.tally.merged++
+	twin.value, twin.submitted = a.value, true
 	return true
 }
 
-// decide is enter, for every case.
+// decide is enter, for a job that no short cut serves.
 func (p *Pool[T]) decide(j *job[T], a *arrival[T]) (*waiter, error) {
 	var err error
 	switch twin := p.twinOf(j); {

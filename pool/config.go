@@ -16,7 +16,8 @@ type Config[T any] struct {
 	Workers int
 
 	// Capacity is the most jobs that may wait, delayed ones included, up to
-	// 100,000,000. Memory is taken as they arrive. The default is 1024.
+	// 100,000,000. Memory is taken as they arrive. The default is 1024, or a
+	// batch's MaxSize if that is more.
 	Capacity int
 
 	// Limit is the rate at which attempts start: [LeakyBucket] or [TokenBucket].
@@ -27,8 +28,8 @@ type Config[T any] struct {
 	Timeout time.Duration
 
 	// OnDone receives the final result of each job, except those given to Do. It
-	// runs on the job's worker, so it should not wait for the pool: from it, use
-	// TrySubmit or TrySubmitAt. By default failures are logged to slog.Default().
+	// holds up one of the pool's goroutines, so it should not wait for the pool: from
+	// it, use TrySubmit or TrySubmitAt. By default failures are logged to slog.Default().
 	OnDone func(job T, err error)
 
 	// OnAttempt is called on the worker after each attempt, before the job is
@@ -96,9 +97,12 @@ type Attempt struct {
 	Err    error
 }
 
-// Keys divides jobs among keys, such as tenants or hosts. Keys of equal priority
-// take turns, so one that floods or is held delays no other. A key has no
-// goroutine or timer, and is forgotten once it has no jobs and has refilled.
+// Keys divides jobs among keys, such as tenants or hosts. Keys of equal priority take
+// turns to start jobs. They share the pool's room, so set Capacity to keep one from
+// filling it.
+//
+// A key has no goroutine or timer. It is forgotten once it has no jobs, is not paused or
+// held, and has refilled. One with failures or a learned limit is kept for ten minutes.
 type Keys[T any] struct {
 	// Of returns a job's key. The other fields need it.
 	Of func(job T) string
@@ -137,8 +141,8 @@ type Quota[T any] struct {
 	For func(key string) ticker.Limiter
 
 	// Cost returns the permits that an attempt takes, or an estimate of them. It may
-	// be asked more than once. A job that costs 0 does not wait for this quota.
-	// The default is 1 for each attempt, or for each batch.
+	// be asked more than once. A job that costs 0 does not pay this quota, but still
+	// waits behind its key's earlier jobs. The default is 1 for each attempt.
 	Cost func(job T) int
 
 	// Used returns what an attempt really cost, and the charge is put right. The
@@ -172,8 +176,8 @@ type Coalesce[T any] struct {
 // If the breaker opens again before anything but the probe has succeeded, the next
 // probe goes at once. So a long run of bad jobs does not cost a Cooldown for every few of them.
 //
-// [Permanent] and [Throttled] errors, a limiter's error and a caller's cancel say
-// nothing about an outage, and are not counted.
+// [Permanent] and [Throttled] errors, a [Requeue] of nil, a limiter's error and a
+// caller's cancel say nothing about an outage, and are not counted.
 type Breaker struct {
 	// Failures is how many attempts in a row must fail. The default is no breaker.
 	Failures int
@@ -182,14 +186,15 @@ type Breaker struct {
 	Cooldown time.Duration
 }
 
-// BatchConfig says how [NewBatched] groups jobs. A batch is cut when its permit
-// comes, so batches grow when the rate is what holds jobs back.
+// BatchConfig says how [NewBatched] groups jobs. A batch is made when a worker is free
+// and the rate allows a call, so batches grow when either holds jobs back.
 type BatchConfig[T any] struct {
 	// MaxSize is the most jobs in a batch. It is required.
 	MaxSize int
 
-	// MaxWait is how long the oldest job waits for company. The wait ends early when
-	// the batch, the key or the pool is full, and on Shutdown. The default is none.
+	// MaxWait is how long a batch that is not full waits for more jobs, counted from
+	// its oldest. The wait ends early when the key or the pool is full, and on Shutdown.
+	// It must be less than MaxAge, if that is set. The default is none.
 	MaxWait time.Duration
 
 	// MaxBytes is the most bytes in a batch, and needs BytesOf. A job that is larger

@@ -27,7 +27,7 @@ func (p *Pool[T]) setPaused(paused bool) {
 
 // PauseKey is Pause for one key, which need not have any jobs yet. The key stays
 // paused until ResumeKey, or until the pool is closed. Its jobs still take room, so
-// set Keys.Capacity to keep them from filling the pool.
+// set Keys.Capacity to keep them from filling the pool. A pool without keys has one, named "".
 func (p *Pool[T]) PauseKey(key string) { p.setKeyPaused(key, true) }
 
 // ResumeKey undoes PauseKey.

@@ -59,14 +59,16 @@ func (e *PanicError) Unwrap() error {
 }
 
 // A tooLateError is the result of a Do whose job could not start before its deadline.
-type tooLateError struct{ error }
+type tooLateError struct{ err error }
 
 // newTooLateError takes the error of the job's last attempt, if it had one.
 func newTooLateError(last error) error {
 	return tooLateError{after(fmt.Errorf("drip: the job cannot start in time: %w", context.DeadlineExceeded), last)}
 }
 
-func (e tooLateError) Unwrap() error { return e.error }
+func (e tooLateError) Error() string { return e.err.Error() }
+
+func (e tooLateError) Unwrap() error { return e.err }
 
 // Timeout is what url.Error and os.IsTimeout ask, and they do not unwrap.
 func (tooLateError) Timeout() bool { return true }

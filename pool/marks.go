@@ -8,6 +8,7 @@ import (
 
 // Permanent marks err as not worth a retry. It returns nil for nil.
 // Other code can find the mark with errors.As and an interface{ Permanent() bool }.
+// A pool obeys only this mark, and not another error that has that method.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -15,9 +16,11 @@ func Permanent(err error) error {
 	return &permanentError{err}
 }
 
-type permanentError struct{ error }
+type permanentError struct{ err error }
 
-func (e *permanentError) Unwrap() error { return e.error }
+func (e *permanentError) Error() string { return e.err.Error() }
+
+func (e *permanentError) Unwrap() error { return e.err }
 
 // Permanent reports true.
 func (e *permanentError) Permanent() bool { return true }
@@ -49,8 +52,8 @@ func (e *ThrottledError) Unwrap() error { return e.Err }
 // Requeue has the job tried again after d, and does not count this attempt against
 // MaxAttempts. Only MaxAge or a deadline bounds how often. It never returns nil.
 //
-// Backoff is not asked, and [Permanent] wins over it. Unless err is nil, it counts
-// toward the breaker. Requeue(Throttled(err, d), 0) is the refusal that holds the key
+// Backoff is not asked, and [Permanent] wins over it. err counts toward the breaker
+// unless it is nil or [Throttled]. Requeue(Throttled(err, d), 0) is the refusal that holds the key
 // and costs the job nothing. During Stop, the job is handed back.
 func Requeue(err error, d time.Duration) error { return &requeueError{err, max(d, 0)} }
 

@@ -32,11 +32,10 @@ func New[T any](handle func(context.Context, T) error, cfg Config[T]) (*Pool[T],
 //
 // An error from handle is every job's, unless it is from [PerJob]. Jobs are retried,
 // reported and handed back one by one. The handler's context has the values of the
-// oldest job, and a Do's cancel ends it only when nobody wants any job of the batch.
+// oldest job. Callers cancel it only if every job came from Do, and all have given up.
 //
 // A quota with no Cost is charged 1 for a batch. One with a Cost is charged the sum,
 // and a batch that costs more than its limiter can ever grant is halved.
-// cfg.Capacity defaults to MaxSize, if that is more than its usual default.
 func NewBatched[T any](handle func(context.Context, []T) error, b BatchConfig[T], cfg Config[T]) (*Pool[T], error) {
 	if handle == nil {
 		return nil, errNoHandler

@@ -31,7 +31,7 @@ type Stats struct {
 	Succeeded int64 // jobs that ended with nil
 	Failed    int64 // jobs that ended with an error
 	Withdrawn int64 // jobs handed back, or given up by Do, while they waited
-	Retried   int64 // failed attempts that went back to wait
+	Retried   int64 // times that a job went back to wait, for a retry or a Requeue
 
 	// HeldByRate is the total time for which jobs waited while a worker was free,
 	// for a permit, a quota or a hold. HeldByWorkers is the time for which they
@@ -101,7 +101,7 @@ type KeyStats struct {
 	BreakerOpen bool
 }
 
-// KeyStats yields the keys that Stats.Keys counts, in order of name. Each loop takes
+// KeyStats yields every key that the pool remembers, in order of name. Each loop takes
 // a snapshot first, so its body may call the pool. A pool without keys has one, named "".
 func (p *Pool[T]) KeyStats() iter.Seq2[string, KeyStats] {
 	return func(yield func(string, KeyStats) bool) {

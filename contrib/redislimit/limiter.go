@@ -27,7 +27,7 @@ import (
 
 // ErrUnavailable matches the error from a call that Redis failed, or did not
 // answer within a second. It matches ticker.ErrUnavailable in turn.
-var ErrUnavailable error = unavailable{}
+var ErrUnavailable = error(unavailable{})
 
 type unavailable struct{}
 

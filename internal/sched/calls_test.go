@@ -30,6 +30,7 @@ func (d *driver) arrive(k *modelKey, t Terms) {
 	}
 	j := &modelJob{Job: new(Job), key: k, Terms: t}
 	d.jobs = append(d.jobs, j)
+	covering := modelOf(d.s.Covering(&t))
 	d.s.Arrive(j.Job, j, &t)
 	twin, opens := d.twin(j, ready, aside), max(k.held, k.probeAt)
 	if twin != nil && twin.backingOff {
@@ -43,7 +44,8 @@ func (d *driver) arrive(k *modelKey, t Terms) {
 		d.expect(!late && twin == nil && room, "the job may not join")
 		d.admit(j)
 		d.did("Join")
-	case twin != nil && d.s.Covers(twin.Job, j.Job):
+	case covering != nil && t.Deadline == pace.Never:
+		d.expect(covering == twin, "the wrong job covers it")
 		d.fold(twin, j)
 		d.free(j)
 	case late:

@@ -69,11 +69,15 @@ func (s *Schedule) laneOf(name string) *lane {
 	return e.Value.lane
 }
 
+func (l *lane) changesPlan(plan Plan) bool {
+	return plan.Burst > 0 && (l.key.Value.peakBurst == 0 || plan != Plan{l.tuning.plan, l.bucket().Burst()})
+}
+
 func (s *Schedule) replan(l *lane, plan Plan) {
-	k := &l.key.Value
-	if plan.Burst == 0 || k.peakBurst > 0 && plan == (Plan{l.tuning.plan, k.bucket.Burst()}) {
+	if !l.changesPlan(plan) {
 		return
 	}
+	k := &l.key.Value
 	if k.peakBurst == 0 {
 		k.bucket = pace.NewBucket(plan.Rate, plan.Burst)
 	}

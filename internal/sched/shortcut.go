@@ -5,7 +5,7 @@ import "github.com/drip/drip/internal/pace"
 // Under load, most jobs join a lane that is already waiting its turn, and most starts
 // leave it waiting still. The verbs here do what the general ones would in just those
 // cases, without working out again where the lane belongs. That is two thirds of the
-// cost of a job. Each changes nothing if it reports false, and if it reports true the
+// cost of a job. Each changes nothing where it does not apply, and where it does the
 // schedule has nothing new for its owner to do, apart from the room that Continue frees.
 
 // Join is Add, for a job that has just arrived and can go behind others in its lane.
@@ -24,12 +24,27 @@ func (s *Schedule) Join(j *Job) bool {
 	return true
 }
 
-// Covers reports whether SetAside, Merge and PutBack would leave twin as it is, so that the arrival needs only Free.
-func (s *Schedule) Covers(twin, arrival *Job) bool {
-	return twin.state != aside && !twin.billed && twin.attempts == 0 &&
-		!twin.lane.replanned && twin.identity.blocked.Len() == 0 &&
-		arrival.priority <= twin.priority && min(arrival.deadline, twin.deadline) == pace.Never &&
-		max(arrival.due, s.now) >= twin.due && arrival.bytes == twin.bytes
+// Covering returns the twin of a job with the given terms and no deadline, if Arrive, SetAside,
+// Merge, PutBack and Free would leave the schedule as it is. Otherwise it returns nil.
+func (s *Schedule) Covering(t *Terms) *Job {
+	l := s.only
+	if l == nil {
+		e := s.keys.Get(t.Key)
+		if e == nil || e.Value.lane == nil || e.Value.lane.changesPlan(t.Plan) {
+			return nil
+		}
+		l = e.Value.lane
+	}
+	id := l.ids.Get(t.ID)
+	if id == nil || id.waiting == nil || id.blocked.Len() > 0 {
+		return nil
+	}
+	twin := id.waiting
+	if twin.state == aside || twin.billed || twin.attempts > 0 || twin.deadline != pace.Never ||
+		t.Priority > twin.priority || max(t.At, s.now) < twin.due || t.Bytes != twin.bytes {
+		return nil
+	}
+	return twin
 }
 
 // Following returns the job that Continue would start, or nil if there is none or it cannot.
