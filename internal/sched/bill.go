@@ -7,9 +7,6 @@ import (
 	"github.com/drip/drip/internal/order"
 )
 
-// mostWeight bounds what one attempt adds to the ledger's clock, so that it cannot overflow.
-const mostWeight = 1 << 30
-
 // A Bill is what a lane's next attempt costs. A job that leaves is struck off it.
 type Bill struct {
 	// Costs has a row for each job that has been priced, and a column for each quota.
@@ -37,31 +34,7 @@ type tab struct {
 	atPricing order.Node[*lane] // in unpriced, while its bill is outdated
 	accounts  []account         // with the quotas that are each key's own
 
-	// Lanes share a quota by cost. Each attempt is given a span on the ledger's
-	// clock as long as its cost, and the one whose span finishes first goes first.
-	start, finish int64
-	spanned       bool // start has been set since the lane's last attempt
-
-	// A span is scaled by how far the lane's estimates have been off lately, so
-	// that a cautious key gets no less than an exact one. Both sums fade.
-	estimated, used float64
-}
-
-// weigh returns the length of the span for an attempt with the given estimate.
-func (t *tab) weigh(estimate int) int64 {
-	weight := float64(estimate)
-	if t.estimated > 0 {
-		weight *= t.used / t.estimated
-	}
-	return int64(min(max(weight, 1), mostWeight))
-}
-
-// learnCost records what an attempt really used of the quota by which lanes are weighed.
-func (s *Schedule) learnCost(l *lane, b *Bill) {
-	const fade = 0.875
-	if q := s.ledger.weighedBy; b.Used != nil && b.Used[q] >= 0 && b.total[q] > 0 {
-		l.estimated, l.used = fade*l.estimated+float64(b.total[q]), fade*l.used+float64(b.Used[q])
-	}
+	share
 }
 
 // costs returns what the next attempt owes each quota, which is nothing in a pool without any.
@@ -180,10 +153,7 @@ func (s *Schedule) present(b *Bill) {
 		}
 	}
 	if s.ledger.priced {
-		if !l.spanned {
-			l.start, l.spanned = s.ledger.clock, true
-		}
-		l.finish = l.start + l.weigh(b.total[s.ledger.weighedBy])
+		l.span(s.ledger.clock, b.total[s.ledger.weighedBy])
 	}
 }
 
