@@ -60,7 +60,7 @@ func (l *lane) take(ctx context.Context, permits int) error {
 	}
 	l.count(1)
 	defer l.count(-1)
-	return l.limiter.WaitN(ctx, permits)
+	return matchable(l.limiter.WaitN(ctx, permits))
 }
 
 func (l *lane) count(n int) {
