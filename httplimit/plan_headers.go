@@ -17,8 +17,7 @@ const (
 // only huge numbers would be exact, it understates r by a thousandth at most.
 func policyHeader(r pace.Rate) string {
 	_, d := r.Terms()
-	_, seconds := pace.Per(int64(time.Second), d).Terms() // d/1s, in lowest terms
-	window := int64(seconds)                              // the fewest seconds that earn a whole number
+	window, _ := pace.Per(int64(d), time.Second).Terms() // the fewest seconds that earn a whole number
 	for _, usual := range []int64{1, minute, hour, day} {
 		if usual%window == 0 {
 			window = usual

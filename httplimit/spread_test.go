@@ -231,7 +231,7 @@ func TestSpreadsSchedule(t *testing.T) {
 		"a cache's copy of a report is not silence": {
 			[]reply{{slow, "Age: 5 | " + left(9, 99)}, {slow, ""}}, ms(0, 900, 1800, 1800),
 		},
-		"a cache's copy of silence is": {
+		"a cache's copy of an answer with no report is silence": {
 			[]reply{{slow, "Age: 5"}, {slow, "Age: 5"}, {slow, "Age: 5"}}, ms(0, 900, 900, 900),
 		},
 		"after a reset one request goes alone again": {

@@ -11,7 +11,7 @@ type keyMeter struct {
 	gate    *pace.Gate    // there while waiters is above zero
 	account pace.Account  // while there is a gate, guarded by that too
 	waiters int           // calls that are using the gate
-	linger  time.Duration // how long the key must be remembered once it is full
+	linger  time.Duration // how long the key is remembered once it is full
 }
 
 // plan needs no gate, since waiters change neither the rate nor the burst.

@@ -55,7 +55,7 @@ type waiter struct {
 	err      error
 }
 
-// NewGate returns a gate to l, which from now on may be touched only in Update.
+// NewGate returns a gate that guards l. Update and View are the ways to reach it.
 func NewGate(c Clock, l Ledger) *Gate { return &Gate{clock: c, ledger: l} }
 
 // TryN takes n permits, or says how long until it could: Never, if n is out of range.

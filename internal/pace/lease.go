@@ -14,7 +14,7 @@ const (
 // A SharedAccount is an Account that can lend its level out as a single word, so
 // that a permit costs one reading of the clock and one compare-and-swap.
 //
-// Try needs no lock. The other methods do, and each ends the lease first.
+// Try takes no lock. The other methods run under a Gate's, and each ends the lease first.
 type SharedAccount struct {
 	account Account
 	lease   atomic.Pointer[lease]
@@ -63,7 +63,7 @@ func (s *SharedAccount) Try(c Clock) (ok, known bool) {
 }
 
 // Lend starts a lease if the account's state fits in one, which an open charge does not.
-// Nobody may be waiting for it.
+// A lease knows nothing of waiters, so it runs under [Gate.IfIdle].
 func (s *SharedAccount) Lend(now time.Duration) {
 	b := s.Recall()
 	n, d := b.rate.n, b.rate.d

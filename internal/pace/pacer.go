@@ -12,8 +12,8 @@ const minNap = 500 * time.Microsecond
 // by which other goroutines reach that one. The ticker only wakes it; the clock
 // decides what is owed.
 //
-// The goroutine must receive from Nudge and Stop wherever it waits, and close
-// Done when it returns.
+// Wherever that goroutine waits, it receives from Nudge and can be stopped. Done is
+// closed once it has returned.
 type Pacer struct {
 	Clock
 	Nudge      chan struct{}

@@ -27,7 +27,7 @@ func (p Plan) Check(whose string) error {
 	return cmp.Or(p.Rate.Check("rate"+whose), invalid.Range("burst"+whose, p.Burst, 1, MaxBurst))
 }
 
-// Linger returns how long a key that goes from p to next has to be remembered once
+// Linger returns how long a key that goes from p to next is remembered once
 // it is full. If its burst falls, that is as long as the old burst takes to earn:
 // forgotten sooner, it could come back to that burst for free.
 func (p Plan) Linger(next Plan) time.Duration {
