@@ -23,6 +23,9 @@ func TestMain(m *testing.M) {
 }
 
 func TestASmallRunFillsEveryTableAndDrawsEveryChart(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it runs every benchmark")
+	}
 	testserver.Start(t, testserver.Nginx(1, 1)).Stop()
 	testserver.Start(t, testserver.Redis()).Stop()
 	dir := t.TempDir()
