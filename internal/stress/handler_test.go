@@ -17,6 +17,9 @@ func (r *round) handleOne(ctx context.Context, id int) error { return r.handle(c
 func (r *round) handle(_ context.Context, ids []int) error {
 	k := &r.keys[r.fates[ids[0]].key]
 	defer r.leave(k, r.enter(k, ids))
+	if rand.IntN(16) == 0 { // so that attempts overlap, even on one core
+		runtime.Gosched()
+	}
 	if r.cfg.OnDone == nil {
 		r.ended(ids...)
 		return nil
@@ -44,7 +47,7 @@ func (r *round) enter(k *key, ids []int) (bits uint64) {
 		f.runs.Add(1)
 		r.expect(&r.keys[f.key] == k && f.ends.Load() == 0 && !f.merged, "a job ran in another key's batch, or after it had gone")
 		if r.cfg.Coalesce.ID != nil && r.idOf(id) != "" {
-			bit := uint64(1) << (id % idsPerKey)
+			bit := uint64(1) << (id % r.idsPerKey)
 			r.expect(k.ids.Or(bit)&bit == 0, "one ID runs twice at once")
 			bits |= bit
 		}

@@ -13,7 +13,6 @@ import (
 const (
 	mostWorkers  = 64
 	mostAttempts = 3
-	idsPerKey    = 32
 )
 
 // A mix is the options of one round.
@@ -22,6 +21,7 @@ type mix struct {
 	batch pool.BatchConfig[int] // zero if there are no batches
 
 	keys      []key
+	idsPerKey int        // for coalescing
 	plan      pool.Limit // of every key
 	quotas    []*quota
 	meddled   bool // it is paused, resized and so on while it runs
@@ -100,7 +100,7 @@ func (r *round) drawOptions(tenths int) {
 		}
 	}
 	if !c.Keys.Ordered && has() {
-		if c.Coalesce.ID = r.idOf; random.IntN(2) == 0 {
+		if c.Coalesce.ID, r.idsPerKey = r.idOf, 1<<random.IntN(6); random.IntN(2) == 0 {
 			c.Coalesce.Merge = r.merge
 		}
 	}
@@ -133,8 +133,8 @@ func (r *round) drawKeys(has func() bool) {
 
 // idOf gives half the jobs an ID. Without Merge, nothing would tell who a Do had merged with, so it gets none.
 func (r *round) idOf(id int) string {
-	if id%(2*idsPerKey) >= idsPerKey || r.fates[id].viaDo && r.cfg.Coalesce.Merge == nil {
+	if id%(2*r.idsPerKey) >= r.idsPerKey || r.fates[id].viaDo && r.cfg.Coalesce.Merge == nil {
 		return ""
 	}
-	return names[id%idsPerKey]
+	return names[id%r.idsPerKey]
 }
