@@ -35,7 +35,7 @@ const (
 )
 
 func TestChaos(t *testing.T) {
-	summary, err := chaos(*jobs, *seed)
+	summary, err := chaos(*jobs, *seed+uint64(runtime.GOMAXPROCS(0))) // so that each -cpu has its own mixes
 	require.NoError(t, err)
 	t.Log(summary)
 }
@@ -44,12 +44,13 @@ func TestChaos(t *testing.T) {
 func chaos(jobs int, seed uint64) (summary string, err error) {
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.DiscardHandler))
-	fates, others := make([]fate, maxRound+submitters), goleak.IgnoreCurrent()
+	defer clear(fates[:])
+	others := goleak.IgnoreCurrent()
 	before, began := heaptest.Live(), time.Now()
 	var taken, pools int
 	var peak int64
 	for ; taken < jobs; pools++ {
-		r := newRound(rand.New(rand.NewPCG(seed, uint64(pools))), fates)
+		r := newRound(rand.New(rand.NewPCG(seed, uint64(pools))), fates[:])
 		peak = max(peak, r.run(min(jobs/10, maxRound)>>r.random.IntN(6))-before)
 		r.expect(peak < maxHeap, "the heap grew")
 		taken += r.audit()
@@ -69,6 +70,9 @@ type fate struct {
 	into                             int32 // the job that it merged into
 	runs, ends                       atomic.Int32
 }
+
+// fates serves each round in turn. It is not on the heap, which is being measured.
+var fates [maxRound + submitters]fate
 
 // A round is one pool's life, under random calls from many goroutines.
 type round struct {
