@@ -111,6 +111,7 @@ func (m *mix) couldStart(key *mixKey, keys map[string]pool.KeyStats, s pool.Stat
 	switch {
 	case ready <= 0, m.paused, key.paused, now.Before(key.held):
 	case m.running >= m.workers, key.running >= k.Workers:
+	case m.cfg.AdaptWorkers && key.running > 0: // the search dips below the figure that it shows
 	case !m.bucket.unused(), !key.least.unused():
 	case m.cfg.Keys.Ordered && backingOff:
 	case m.batch.MaxWait > 0 && !overdue && !full && !m.closed:
