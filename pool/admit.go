@@ -30,7 +30,7 @@ func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if p.cfg.classifies() {
+	if p.cfg.classifies {
 		if err := p.cfg.classify(a.value, &a.terms); err != nil {
 			return err
 		}
@@ -93,6 +93,20 @@ func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
 	defer p.dispatch()
 	w, err := p.decide(j, a)
 	return j, w, err
+}
+
+// append accepts a job that has no terms, if all that takes is to put it behind the others.
+func (p *Pool[T]) append(value T, values context.Context) bool {
+	p.mu.Lock()
+	accepted := p.phase == open && p.jobs.CanAppend() && !p.jobs.NeedsTime()
+	if accepted {
+		j := p.spareJobs.Get()
+		j.value, j.values, j.submitted = value, values, true
+		p.jobs.Append(&j.Job, j)
+		p.tally.accepted++
+	}
+	p.mu.Unlock()
+	return accepted
 }
 
 // replaceTwin merges a, if all that takes is to give its twin a's value.

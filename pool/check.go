@@ -21,8 +21,9 @@ const (
 // settings are a pool's configuration, checked and with its defaults filled in.
 type settings[T any] struct {
 	Config[T]
-	batch    BatchConfig[T]
-	settling []int // the quotas that have Used
+	batch      BatchConfig[T]
+	settling   []int // the quotas that have Used
+	classifies bool  // classify has something to ask
 }
 
 // unbatched is the BatchConfig of a pool whose attempts have one job each.
@@ -39,6 +40,7 @@ func newSettings[T any](c Config[T], b BatchConfig[T]) (settings[T], error) {
 	err := c.check()
 	c.Breaker.Cooldown = cmp.Or(c.Breaker.Cooldown, defaultCooldown)
 	s := settings[T]{Config: c, batch: b}
+	s.classifies = c.Priority != nil || c.Keys.Of != nil || c.Coalesce.ID != nil || b.BytesOf != nil
 	for i, q := range c.Quotas {
 		if q.Used != nil {
 			s.settling = append(s.settling, i)

@@ -8,11 +8,6 @@ import (
 	"github.com/drip/drip/internal/sched"
 )
 
-// classifies reports whether classify has anything to ask.
-func (s *settings[T]) classifies() bool {
-	return s.Priority != nil || s.Keys.Of != nil || s.Coalesce.ID != nil || s.batch.BytesOf != nil
-}
-
 // classify asks the user's functions for a job's terms.
 func (s *settings[T]) classify(value T, t *sched.Terms) (err error) {
 	defer recoverInto(&err)

@@ -398,3 +398,15 @@ func TestAFloodThatShedsDoesNotKeepJobsFromBeingPriced(t *testing.T) {
 		})
 	}
 }
+
+func TestAHoldComesBeforeTheRefundAndBeforeASlowOnAttempt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quota := pool.Quota[string]{Limiter: meter(t, ticker.Per(1, time.Hour), 10), Cost: costInName, Used: func(string, error) int { return 0 }}
+		r := newRig(t, pool.Config[string]{
+			Workers: 2, Quotas: []pool.Quota[string]{quota}, OnAttempt: func(string, pool.Attempt) { time.Sleep(time.Second) },
+		}, throttleOnce("a:10", time.Minute))
+		r.submit("a:10", "b:10")
+		r.wait()
+		assert.Equal(t, ms(0, 60_000), r.Times())
+	})
+}

@@ -2,11 +2,9 @@ package pool
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 
 	"github.com/drip/drip/internal/credit"
-	"github.com/drip/drip/internal/invalid"
 	"github.com/drip/drip/internal/pace"
 )
 
@@ -28,6 +26,7 @@ func (p *Pool[T]) judgeEach(w *worker[T]) {
 	var whole verdict // the marks that apply to every job that failed
 	inTurn(
 		func() { guard(func() { whole = w.split() }, w.failAll) },
+		func() { p.holdAtOnce(w) },
 		func() { p.settleCharges(w) },
 		func() {
 			each(w.jobs, func(j *job[T]) {
@@ -37,25 +36,37 @@ func (p *Pool[T]) judgeEach(w *worker[T]) {
 	)
 }
 
-// split hands out the results in a PerJob, and returns the marks on the handler's error as a whole.
+// split hands out the results in a PerJob, finds the longest hold that any asks for,
+// and returns the marks on the handler's error as a whole.
 func (a *attempt[T]) split() (whole verdict) {
 	if a.err == nil {
 		return whole
 	}
+	whole.read(a.err)
+	all := whole
 	var perJob *perJobError
-	if whole.read(a.err); whole.crashed || !errors.As(a.err, &perJob) {
-		return whole
-	}
-	a.outcome.Throttled, a.outcome.Hold = whole.throttled, whole.hold
-	for i, j := range a.jobs {
-		if len(perJob.errs) == len(a.jobs) {
-			j.err = perJob.errs[i]
-		} else {
-			got, want := fmt.Sprintf("%d results", len(perJob.errs)), fmt.Sprintf("%d, one for each job of the batch", len(a.jobs))
-			j.err = Permanent(invalid.Value("PerJob", got, want))
+	if !whole.crashed && errors.As(a.err, &perJob) {
+		for i, j := range a.jobs {
+			j.err = perJob.resultOf(i, len(a.jobs))
+			all.read(j.err)
 		}
 	}
+	a.outcome.Throttled, a.outcome.Hold = all.throttled, all.hold
 	return whole
+}
+
+// holdAtOnce imposes the attempt's hold before the user's functions are called. They may
+// be slow, and a refund from Used could start another job straight into the refusal.
+func (p *Pool[T]) holdAtOnce(w *worker[T]) {
+	if w.outcome.Hold == 0 || p.cfg.OnAttempt == nil && p.cfg.Backoff == nil && len(p.cfg.settling) == 0 {
+		return
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.tick()
+	p.jobs.Hold(&w.Attempt, w.outcome.Hold)
+	w.outcome.Hold = 0
+	p.dispatch()
 }
 
 func (a *attempt[T]) failAll(crash *PanicError) {
@@ -74,7 +85,6 @@ func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
 			v.requeue = &requeueError{j.err, v.requeue.wait}
 		}
 		v.read(j.err)
-		o.Throttled, o.Hold = o.Throttled || v.throttled, max(o.Hold, v.hold)
 		o.Failed, o.TimedOut = o.Failed || v.suggestsOutage(), o.TimedOut || v.timedOut
 	}
 	if p.cfg.OnAttempt != nil {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/drip/drip/internal/invalid"
 )
 
 // Permanent marks err as not worth a retry. It returns nil for nil.
@@ -86,4 +88,12 @@ func (e *perJobError) Error() string {
 		return fmt.Sprintf("0 of %d jobs failed", len(e.errs))
 	}
 	return fmt.Sprintf("%d of %d jobs failed, the first with: %v", len(failed), len(e.errs), failed[0])
+}
+
+// resultOf returns the result of job i, in a batch of the given size.
+func (e *perJobError) resultOf(i, size int) error {
+	if len(e.errs) != size {
+		return Permanent(invalid.Value("PerJob", fmt.Sprintf("%d results", len(e.errs)), fmt.Sprintf("%d, one for each job of the batch", size)))
+	}
+	return e.errs[i]
 }

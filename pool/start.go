@@ -17,7 +17,7 @@ func (p *Pool[T]) takePermit() bool {
 			return true
 		}
 	}
-	return !wait.waiting && p.permits.try()
+	return !wait.waiting && (p.permits.limit.kind == noBucket || p.permits.try())
 }
 
 // dropAbandoned withdraws the job that is next if nobody wants it, and reports whether it did.

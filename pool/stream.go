@@ -135,7 +135,7 @@ func (s *stream[In, Out]) admit(it *item[In, Out]) error {
 	switch {
 	case s.ctx.Err() != nil:
 		return s.ctx.Err()
-	case !s.pool.cfg.classifies():
+	case !s.pool.cfg.classifies:
 		return it.admit()
 	}
 	return isolated(it.admit)

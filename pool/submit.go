@@ -3,6 +3,8 @@ package pool
 import (
 	"context"
 	"time"
+
+	"github.com/drip/drip/internal/sched"
 )
 
 // Submit adds a job, waiting for room if need be. ctx bounds only that wait: its
@@ -32,7 +34,9 @@ func (p *Pool[T]) TrySubmitAt(ctx context.Context, job T, at time.Time) error {
 }
 
 func (p *Pool[T]) submit(ctx context.Context, value T, at time.Duration, waits bool) error {
-	var a arrival[T]
-	a.value, a.values, a.terms.At, a.waits = value, valuesOf(ctx, p.done), at, waits
-	return p.admit(ctx, &a)
+	values := valuesOf(ctx, p.done)
+	if at == 0 && !p.cfg.classifies && ctx.Err() == nil && p.append(value, values) {
+		return nil
+	}
+	return p.admit(ctx, &arrival[T]{value: value, terms: sched.Terms{At: at}, values: values, waits: waits})
 }

@@ -50,7 +50,10 @@ func (p *Pool[T]) work(w *worker[T]) {
 // take lets go of w's last attempt, and does the pool's chores until it has another.
 // It reports false if w is to end.
 func (p *Pool[T]) take(w *worker[T]) bool {
-	p.lock()
+	p.mu.Lock()
+	if p.jobs.NeedsTime() {
+		p.tick()
+	}
 	if p.carryOn(w) {
 		p.mu.Unlock()
 		return true

@@ -126,6 +126,13 @@ func (s *Schedule) Conclude(a *Attempt, o Outcome) {
 	s.place(l)
 }
 
+// Hold imposes the hold that an attempt asks for, ahead of Conclude.
+func (s *Schedule) Hold(a *Attempt, d time.Duration) {
+	s.hold(a.lane, pace.Add(s.now, d))
+	s.dropHopeless(a.lane)
+	s.place(a.lane)
+}
+
 // hold keeps l from starting anything before the given time, or the end of a longer hold.
 func (s *Schedule) hold(l *lane, until time.Duration) {
 	keep := l.bucket().Burst()

@@ -30,6 +30,14 @@ func (d *driver) arrive(k *modelKey, t Terms) {
 	}
 	j := &modelJob{Job: new(Job), key: k, Terms: t}
 	d.jobs = append(d.jobs, j)
+	if d.s.CanAppend() && d.oneIn(2) {
+		d.expect(d.size(nil) < d.cfg.Capacity, "there is no room to append to")
+		j.Terms = Terms{Deadline: pace.Never}
+		d.s.Append(j.Job, j)
+		d.admit(j)
+		d.did("Append")
+		return
+	}
 	covering := modelOf(d.s.Covering(&t))
 	d.s.Arrive(j.Job, j, &t)
 	twin, opens := d.twin(j, ready, aside), max(k.held, k.probeAt)

@@ -1,12 +1,31 @@
 package sched
 
-import "github.com/drip/drip/internal/pace"
+import (
+	"github.com/drip/drip/internal/order"
+	"github.com/drip/drip/internal/pace"
+)
 
 // Under load, most jobs join a lane that is already waiting its turn, and most starts
 // leave it waiting still. The verbs here do what the general ones would in just those
 // cases, without working out again where the lane belongs. That is two thirds of the
 // cost of a job. Each changes nothing where it does not apply, and where it does the
 // schedule has nothing new for its owner to do, apart from the room that Continue frees.
+
+// CanAppend reports whether Append applies.
+func (s *Schedule) CanAppend() bool {
+	return s.bare && s.only.stage == inLine && s.size+1 < s.cfg.Capacity
+}
+
+// Append is Arrive and Join, for a job with the zero Terms.
+func (s *Schedule) Append(j *Job, owner Owner) {
+	l, seq := s.only, s.count()
+	j.owner, j.place.Value, j.lane, j.state = owner, j, l, ready
+	j.seq, j.turn, j.due, j.expires, j.deadline = seq, seq, s.now, pace.Never, pace.Never
+	s.size++
+	l.size++
+	l.refs++
+	l.ready.Set(&j.place, order.Key{Seq: seq})
+}
 
 // Join is Add, for a job that has just arrived and can go behind others in its lane.
 func (s *Schedule) Join(j *Job) bool {
