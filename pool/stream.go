@@ -38,7 +38,7 @@ type item[In, Out any] struct {
 	Result[In, Out]
 	stream *stream[In, Out]
 	caller caller[In]
-	done   atomic.Bool
+	done   atomic.Bool // if the stream is ordered
 }
 
 func (it *item[In, Out]) receive(box receiver, err error) {
@@ -49,9 +49,10 @@ func (it *item[In, Out]) receive(box receiver, err error) {
 	if it.Err = err; err == ErrClosed { //nolint:errorlint // the pool hands a job back with this very value
 		it.Err = cmp.Or(s.ctx.Err(), err)
 	}
-	it.done.Store(true)
-	if !s.ordered {
-		s.post(it)
+	if s.ordered {
+		it.done.Store(true)
+	} else if first := s.post(it); !first {
+		return // the loop has been signalled already
 	}
 	pace.Signal(s.progress)
 }
@@ -147,10 +148,12 @@ func (it *item[In, Out]) admit() error {
 	return it.stream.pool.admit(context.Background(), &a)
 }
 
-func (s *stream[In, Out]) post(it *item[In, Out]) {
+// post hands it to the loop, and reports whether it is the first since the loop last looked.
+func (s *stream[In, Out]) post(it *item[In, Out]) (first bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.posted = append(s.posted, it)
+	return len(s.posted) == 1
 }
 
 func (s *stream[In, Out]) deliver(yield func(Result[In, Out]) bool) {
@@ -164,7 +167,7 @@ func (s *stream[In, Out]) deliver(yield func(Result[In, Out]) bool) {
 			<-s.progress
 		}
 		for i, it := range items {
-			for !it.done.Load() {
+			for s.ordered && !it.done.Load() {
 				<-s.progress
 			}
 			items[i], last = nil, it.Err
