@@ -98,7 +98,7 @@ func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
 // append accepts a job that has no terms, if all that takes is to put it behind the others.
 func (p *Pool[T]) append(value T, values context.Context) bool {
 	p.mu.Lock()
-	accepted := p.phase == open && p.jobs.CanAppend() && !p.jobs.NeedsTime()
+	accepted := p.phase == open && p.jobs.CanAppend()
 	if accepted {
 		j := p.spareJobs.Get()
 		j.value, j.values, j.submitted = value, values, true

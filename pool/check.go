@@ -159,7 +159,7 @@ func (b BatchConfig[T]) check(maxAge time.Duration) error {
 // forSchedule returns the settings that bear on which job goes next.
 func (s *settings[T]) forSchedule() sched.Config {
 	c := sched.Config{
-		Capacity: s.Capacity, Workers: s.Workers, Rate: pace.Unlimited,
+		Capacity: s.Capacity, Workers: s.Workers, Rate: pace.Unlimited, Reorders: s.Priority != nil || s.Coalesce.ID != nil,
 		Keyed: s.Keys.Of != nil, KeyCapacity: s.Keys.Capacity, KeyWorkers: s.Keys.Workers, Ordered: s.Keys.Ordered,
 		MaxSize: s.batch.MaxSize, MaxBytes: s.batch.MaxBytes, MaxWait: s.batch.MaxWait,
 		MaxAge: s.MaxAge, Shed: s.Shed,

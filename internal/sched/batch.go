@@ -11,7 +11,7 @@ import (
 // A load is the part of a lane that decides how large its next batch is.
 type load struct {
 	bytes    int64              // of the ready jobs
-	ages     order.Agenda[*Job] // the ready jobs, by when they fell due
+	ages     order.Agenda[*Job] // the ready jobs, by when they fell due, if that differs from their order
 	halvedTo int                // the most in the next batch, after one that cost too much; or zero
 }
 
@@ -38,7 +38,10 @@ func (s *Schedule) gathersUntil(l *lane) time.Duration {
 	if s.fillsBatch(l.ready.Len(), l.bytes) || l.breaker.open || l.bill != nil || s.closed || s.size >= s.cfg.Capacity || s.keyFull(l) {
 		return 0
 	}
-	return pace.Add(l.ages.Next(), s.cfg.MaxWait)
+	if s.byAge {
+		return pace.Add(l.ages.Next(), s.cfg.MaxWait)
+	}
+	return pace.Add(l.ready.First().Value.due, s.cfg.MaxWait)
 }
 
 func (s *Schedule) fillsBatch(jobs int, bytes int64) bool {

@@ -32,7 +32,7 @@ func (s *Schedule) listReady(j *Job) {
 	}
 	l.ready.Set(&j.place, order.Key{Rank: s.rankInLane(j), Seq: j.turn})
 	l.bytes += int64(j.bytes)
-	if s.cfg.MaxWait > 0 {
+	if s.byAge {
 		l.ages.Set(&j.marked().age, j.due)
 	}
 	if s.cfg.Failures > 0 {

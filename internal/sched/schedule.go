@@ -30,6 +30,8 @@ type Config struct {
 	Capacity, Workers int
 	Rate              pace.Rate // the pool's own; only a ceiling here
 
+	Reorders bool // priorities or merges can put a job ahead of an older one
+
 	Keyed                   bool
 	KeyCapacity, KeyWorkers int
 	Ordered                 bool
@@ -54,7 +56,8 @@ type Config struct {
 type Schedule struct {
 	cfg       Config
 	watchful  bool // every waiting job may have to be dropped
-	bare      bool // there is one lane, and only a hold or a pause keeps it out of line
+	byAge     bool // MaxWait needs a list by age, since the first job in a lane may not be its oldest
+	plain     bool // there is one lane, and nothing but MaxWait needs a job's time or a list of its own
 	now       time.Duration
 	heldUntil time.Duration // the end of the last hold on any lane
 	counter   int64         // the source of every sequence number
@@ -94,11 +97,13 @@ func New(cfg Config) *Schedule {
 	if cfg.Ordered {
 		cfg.KeyWorkers = 1
 	}
-	cfg.Timed = cfg.Timed || cfg.MaxWait > 0 || cfg.MaxAge > 0 || cfg.Failures > 0 || cfg.AdaptRate || cfg.AdaptWorkers
+	timed := cfg.Timed || cfg.MaxAge > 0 || cfg.Failures > 0 || cfg.AdaptRate || cfg.AdaptWorkers
+	cfg.Timed = timed || cfg.MaxWait > 0
 	s := &Schedule{cfg: cfg, horizon: pace.Never, lines: []*line{{}}, ledger: newLedger(cfg.Quotas)}
 	s.spareIDs.Most, s.spareLanes.Most = 2048, 256
 	s.watchful = cfg.MaxAge > 0 || cfg.Shed
-	s.bare = !cfg.Keyed && !cfg.Timed && !s.watchful && cfg.MaxSize == 1 && len(cfg.Quotas) == 0
+	s.byAge = cfg.MaxWait > 0 && (cfg.Reorders || cfg.Ordered)
+	s.plain = !cfg.Keyed && !timed && !s.watchful && !s.byAge && len(cfg.Quotas) == 0
 	if !cfg.Keyed {
 		s.only = s.laneOf("")
 	}

@@ -45,7 +45,7 @@ type driver struct {
 
 func newDriver(t *testing.T, seed uint64) *driver {
 	d := &driver{t: t, rng: rand.New(rand.NewPCG(seed, 0)), passedBy: map[*modelKey]passers{}}
-	c := Config{Capacity: 1 + d.rng.IntN(16), Workers: 1 + d.rng.IntN(6), Rate: pace.Unlimited, MaxSize: 1, Shed: d.oneIn(4), Timed: true}
+	c := Config{Capacity: 1 + d.rng.IntN(16), Workers: 1 + d.rng.IntN(6), Rate: pace.Unlimited, MaxSize: 1, Shed: d.oneIn(4), Timed: true, Reorders: true}
 	d.keys = []*modelKey{{}}
 	if c.Keyed = !d.oneIn(4); c.Keyed {
 		c.KeyCapacity, c.KeyWorkers, c.Ordered = d.rng.IntN(c.Capacity), d.rng.IntN(3), d.oneIn(3)

@@ -11,9 +11,12 @@ import (
 // cost of a job. Each changes nothing where it does not apply, and where it does the
 // schedule has nothing new for its owner to do, apart from the room that Continue frees.
 
-// CanAppend reports whether Append applies.
+// CanAppend reports whether Append applies. It needs no Advance first: of a batch's
+// jobs only the first sets how long it waits, and only the last ends that wait.
 func (s *Schedule) CanAppend() bool {
-	return s.bare && s.only.stage == inLine && s.size+1 < s.cfg.Capacity
+	l := s.only
+	return s.plain && s.size+1 < s.cfg.Capacity && (l.stage == inLine || l.stage == gathering) &&
+		(s.cfg.MaxWait == 0 || (l.ready.Len()+1)%s.cfg.MaxSize > 1)
 }
 
 // Append is Arrive and Join, for a job with the zero Terms.
@@ -68,7 +71,7 @@ func (s *Schedule) Covering(t *Terms) *Job {
 
 // Following returns the job that Continue would start, or nil if there is none or it cannot.
 func (s *Schedule) Following() *Job {
-	if l := s.only; s.bare && l.stage == inLine && l.ready.Len() > 1 {
+	if l := s.only; s.plain && s.cfg.MaxSize == 1 && l.stage == inLine && l.ready.Len() > 1 {
 		return l.ready.First().Value
 	}
 	return nil
