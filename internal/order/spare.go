@@ -1,12 +1,13 @@
 package order
 
-// spareChunk values are allocated together. One in use keeps its whole chunk, so a chunk is small.
+// spareChunk is the most values that are allocated together. One in use keeps its whole chunk, so a chunk is small.
 const spareChunk = 4
 
 // A Spare keeps memory for use again, so that a steady flow of values allocates nothing.
 type Spare[T any] struct {
-	Most int // bounds what a backlog leaves behind
-	free []*T
+	Most  int // bounds what a backlog leaves behind
+	free  []*T
+	chunk int // the size of the last one
 }
 
 // Get returns a value that was Put, as it was left, or else a zero one.
@@ -21,7 +22,8 @@ func (s *Spare[T]) Get() *T {
 }
 
 func (s *Spare[T]) refill() {
-	chunk := new([spareChunk]T)
+	s.chunk = min(s.chunk+1, spareChunk)
+	chunk := make([]T, s.chunk)
 	for i := range chunk {
 		s.free = append(s.free, &chunk[i])
 	}

@@ -50,10 +50,8 @@ func (t *tab) voidBill() { t.bill, t.quote = nil, nil }
 // strike takes j, which is no longer ready, off l's bills. The rest of a batch is not
 // priced again, or one that keeps losing jobs might never start.
 func (s *Schedule) strike(l *lane, j *Job) {
-	if q := l.quote; q != nil {
-		if i := slices.Index(q.jobs, j); i >= 0 {
-			q.jobs[i] = nil // its row may be being written, so Priced closes the gap
-		}
+	if q := l.quote; q != nil && int(j.row) < len(q.jobs) && q.jobs[j.row] == j {
+		q.jobs[j.row] = nil // its costs may be being written, so Priced closes the gap
 	}
 	b := l.bill
 	if b == nil {
@@ -67,8 +65,14 @@ func (s *Schedule) strike(l *lane, j *Job) {
 		for q, cost := range b.Costs[i] {
 			b.total[q] -= cost
 		}
-		b.jobs, b.Costs, b.struck = slices.Delete(b.jobs, i, i+1), slices.Delete(b.Costs, i, i+1), b.struck+1
+		b.jobs, b.Costs, b.struck = without(b.jobs, i), without(b.Costs, i), b.struck+1
 	}
+}
+
+// without removes s[i] by moving those before it, since it is mostly the oldest jobs that leave.
+func without[E any](s []E, i int) []E {
+	copy(s[1:], s[:i])
+	return s[1:]
 }
 
 // Unpriced reports whether Quote has anything to give.
@@ -135,8 +139,8 @@ func (s *Schedule) newBill(l *lane) *Bill {
 
 func (b *Bill) name(jobs []*Job) {
 	b.jobs = jobs
-	for _, j := range jobs {
-		j.billed = true
+	for row, j := range jobs {
+		j.billed, j.row = true, int32(row)
 	}
 }
 

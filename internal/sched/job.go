@@ -47,9 +47,10 @@ type Job struct {
 	due, expires, deadline time.Duration
 
 	state      state
-	backingOff bool // it is delayed because an attempt failed
-	billed     bool // a bill of its lane names it
-	awaitsTwin bool // it is blocked until its turn to merge, and not for room
+	backingOff bool  // it is delayed because an attempt failed
+	row        int32 // on the last bill that named it
+	billed     bool  // a bill of its lane names it
+	awaitsTwin bool  // it is blocked until its turn to merge, and not for room
 }
 
 type state uint8
