@@ -28,7 +28,7 @@ type Pool[T any] struct {
 
 	// mu guards the rest. No user's function is called while it is held, and every
 	// change made under it is followed by dispatch.
-	mu        sync.Mutex
+	mu        mutex
 	jobs      *sched.Schedule
 	spareJobs order.Spare[job[T]]
 	permits   permits
