@@ -1,5 +1,5 @@
 // Bench runs drip beside its peers, and writes the tables of docs/benchmarks.md
-// and the charts in docs/img. It takes about nine minutes, on a Unix system
+// and the charts in docs/img. It takes about 15 minutes, on a Unix system
 // with nginx and redis-server.
 //
 //	go run .               everything
