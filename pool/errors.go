@@ -78,5 +78,12 @@ func after(err, last error) error {
 	if last == nil {
 		return err
 	}
-	return fmt.Errorf("%w, after: %w", err, last)
+	return &afterError{err, last}
 }
+
+// An afterError is made under the pool's lock, and so asks the user's error for its text only later.
+type afterError struct{ err, last error }
+
+func (e *afterError) Error() string { return fmt.Sprintf("%v, after: %v", e.err, e.last) }
+
+func (e *afterError) Unwrap() []error { return []error{e.err, e.last} }

@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strconv"
 	"testing"
 	"testing/synctest"
@@ -131,4 +132,20 @@ func TestOnDoneCanScheduleAJobAgain(t *testing.T) {
 			assert.Equal(t, 10, last, name)
 		})
 	}
+}
+
+// An errorFunc is an error whose text is worked out when it is asked for.
+type errorFunc func() string
+
+func (f errorFunc) Error() string { return f() }
+
+func TestAnExpiredJobsLastErrorMayCallThePool(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var r *rig
+		r = newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), MaxAge: time.Second},
+			func(context.Context, string, int) error {
+				return errorFunc(func() string { return fmt.Sprint(r.Stats().Expired, " so far") })
+			})
+		assert.EqualError(t, r.Do(t.Context(), "a"), "drip: job expired, after: 1 so far")
+	})
 }

@@ -71,6 +71,7 @@ func (p *Pool[T]) pay() {
 
 	var settle func(int)
 	var err error
+	var tooLarge bool
 	p.errand(func() {
 		guard(func() {
 			ctx := ctx
@@ -81,7 +82,7 @@ func (p *Pool[T]) pay() {
 			}
 			ctx = &attemptContext{Context: ctx, values: values, origin: &p.origin}
 			if settle, err = p.chargePatiently(ctx, payment); err != nil {
-				err = quotaError(payment.Quota, err)
+				err, tooLarge = quotaError(payment.Quota, err), errors.Is(err, ticker.ErrTooLarge)
 			}
 		}, func(crash *PanicError) { err = crash })
 	}, func() {
@@ -91,7 +92,7 @@ func (p *Pool[T]) pay() {
 		case context.Cause(ctx) == errRecalled: //nolint:errorlint // the cause is this very value
 			p.jobs.Abandoned(payment)
 		default:
-			p.jobs.Declined(payment, err, errors.Is(err, ticker.ErrTooLarge))
+			p.jobs.Declined(payment, err, tooLarge)
 		}
 		cancel(nil)
 		delete(p.payments, payment)
