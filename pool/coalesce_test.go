@@ -227,3 +227,21 @@ func TestDoFailsAtOnceIfItWouldMergeIntoALongerBackoff(t *testing.T) {
 		assert.Zero(t, r.Now())
 	})
 }
+
+func TestTheFiguresAddUpWhenAMergeComesJustAsAnotherJobExpires(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, func(context.Context, string) error { return nil },
+			pool.Config[string]{Workers: 1, MaxAge: 2 * time.Second, Coalesce: newerWins, OnDone: func(string, error) {}})
+		p.Pause()
+		for range 100 { // the pool's timer and the test's fire in either order
+			for _, job := range []string{"a", "b"} {
+				require.NoError(t, p.Submit(t.Context(), job))
+				time.Sleep(time.Second)
+			}
+			require.NoError(t, p.Submit(t.Context(), "b"))
+			s := p.Stats()
+			require.Equal(t, s.Accepted, int64(s.Waiting)+s.Failed)
+			require.NoError(t, p.WaitIdle(t.Context()))
+		}
+	})
+}

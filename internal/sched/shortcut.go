@@ -58,7 +58,7 @@ func (s *Schedule) Covering(t *Terms) *Job {
 		l = e.Value.lane
 	}
 	id := l.ids.Get(t.ID)
-	if id == nil || id.waiting == nil || id.blocked.Len() > 0 {
+	if id == nil || id.waiting == nil || id.blocked.Len() > 0 || s.AnyDropped() {
 		return nil
 	}
 	twin := id.waiting
