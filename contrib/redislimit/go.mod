@@ -4,7 +4,7 @@ go 1.26.0
 
 require (
 	github.com/redis/go-redis/v9 v9.24.0
-	github.com/drip/drip v0.0.0-20261226090818-73ee7ecd1b86
+	github.com/drip/drip v0.0.0-20261226091322-8c0383439c91
 	github.com/stretchr/testify v1.12.1
 	go.uber.org/goleak v1.3.0
 )
