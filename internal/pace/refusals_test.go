@@ -1,0 +1,34 @@
+package pace
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestARefusedJobBacksOffFromHalfASecondToAMinute(t *testing.T) {
+	for refusals, least := range map[int]time.Duration{1: time.Second / 2, 2: time.Second, 7: 30 * time.Second, 1000: 30 * time.Second} {
+		wait := RefusalBackoff(refusals)
+		assert.GreaterOrEqual(t, wait, least)
+		assert.Less(t, wait, 2*least)
+	}
+}
+
+func TestOnlyRefusalsOfDifferentJobsInTurnHoldTheKey(t *testing.T) {
+	var r Refusals
+	together := r.Begin()
+	assert.Zero(t, r.Refused(1, together), "the first")
+	assert.Zero(t, r.Refused(2, together), "already on its way")
+	assert.Zero(t, r.Refused(1, r.Begin()), "the same job")
+
+	var holds []float64
+	for job := range int64(9) {
+		holds = append(holds, r.Refused(job+2, r.Begin()).Seconds())
+	}
+	assert.Equal(t, []float64{0.5, 1, 2, 4, 8, 16, 32, 60, 60}, holds)
+
+	r.Served()
+	assert.False(t, r.Any())
+	assert.Zero(t, r.Refused(1, r.Begin()), "the first after a success")
+}
