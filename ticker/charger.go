@@ -6,7 +6,7 @@ import (
 )
 
 // A Charger is a Limiter whose charge can be put right once the true cost is
-// known. [Meter], [Window] and the limiters of a [Keyed] are Chargers.
+// known. [Meter], [Window], [Calendar] and the limiters of a [Keyed] are Chargers.
 type Charger interface {
 	Limiter
 

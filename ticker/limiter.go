@@ -5,8 +5,10 @@
 // ticker refills, so you can select on it. A [Meter] is the same limit as
 // arithmetic on the clock: it has no goroutine, takes weighted permits and can
 // correct a charge afterwards. A [Window] allows at most n in any span, for
-// servers that count that way. A [Keyed] is a Meter for each of many keys. All
-// are safe for concurrent use, start full, and run under testing/synctest.
+// servers that count that way. A [Calendar] allows n from one reset to the next,
+// such as midnight. A [Keyed] is a Meter for each of many keys. [Slots] caps what
+// is under way at once. All are safe for concurrent use, start full, and run
+// under testing/synctest.
 //
 // Timers fire late, so a bucket makes up for its own late wake-ups, by 4 ms at
 // most, while demand lasts. That is how a burst of 1 delivers a high rate in
@@ -22,8 +24,8 @@ import (
 	"github.com/drip/drip/internal/pace"
 )
 
-// A Limiter is anything to wait on. [TokenBucket], [Meter] and [Window] are
-// Limiters, and so is a *rate.Limiter from golang.org/x/time.
+// A Limiter is anything to wait on. [TokenBucket], [Meter], [Window] and
+// [Calendar] are Limiters, and so is a *rate.Limiter from golang.org/x/time.
 type Limiter interface {
 	// WaitN returns nil once it has taken n permits. It gives up when ctx ends.
 	WaitN(ctx context.Context, n int) error
@@ -34,7 +36,8 @@ var (
 	// any drip package. The message names the field, the value and what is allowed.
 	ErrInvalid = invalid.Err
 
-	// ErrTooLarge matches the error for a wait for more permits than the burst.
+	// ErrTooLarge matches the error for a wait for more than a limit ever allows at
+	// once: its burst, or its size.
 	ErrTooLarge = pace.ErrTooLarge
 
 	// ErrUnavailable matches the error from a limiter that cannot answer now, such
