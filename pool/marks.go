@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,9 +28,13 @@ func (e *permanentError) Unwrap() error { return e.err }
 // Permanent reports true.
 func (e *permanentError) Permanent() bool { return true }
 
-// Throttled says that the far side asked for a pause of d. It counts as a failed
-// attempt, and holds the job's key for d, or the whole pool if it has no keys.
-// It never returns nil, even for a nil err.
+// Throttled says that the far side refused the job, and asked for a pause of d. The
+// job's key, or a pool without keys, is held for d, and the job is tried again. That
+// does not count against MaxAttempts until the job has been refused 20 times and an
+// hour has passed. It never returns nil, even for a nil err.
+//
+// If d is zero the job backs off, from half a second up to a minute. The key is then
+// held only if one job after another is refused, for twice as long each time.
 func Throttled(err error, d time.Duration) error {
 	return &ThrottledError{Err: err, Wait: max(d, 0)}
 }
@@ -51,12 +56,16 @@ func (e *ThrottledError) Error() string {
 // Unwrap returns Err.
 func (e *ThrottledError) Unwrap() error { return e.Err }
 
+// A refusal is how a pool looks for a ThrottledError, so that a sealedError can hide it from pools alone.
+type refusal interface{ hold() time.Duration }
+
+func (e *ThrottledError) hold() time.Duration { return max(e.Wait, 0) }
+
 // Requeue has the job tried again after d, and does not count this attempt against
 // MaxAttempts. Only MaxAge or a deadline bounds how often. It never returns nil.
 //
 // Backoff is not asked, and [Permanent] wins over it. err counts toward the breaker
-// unless it is nil or [Throttled]. Requeue(Throttled(err, d), 0) is the refusal that holds the key
-// and costs the job nothing. During Stop, the job is handed back.
+// unless it is nil or [Throttled]. During Stop, the job is handed back.
 func Requeue(err error, d time.Duration) error { return &requeueError{err, max(d, 0)} }
 
 type requeueError struct {
@@ -72,6 +81,22 @@ func (e *requeueError) Error() string {
 }
 
 func (e *requeueError) Unwrap() error { return e.err }
+
+// Split says that something in the batch, or its size, was refused. Its two halves go
+// on their own, and no attempt is counted. For a single job it is [Permanent].
+// It returns nil for nil.
+func Split(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &splitError{err}
+}
+
+type splitError struct{ err error }
+
+func (e *splitError) Error() string { return e.err.Error() }
+
+func (e *splitError) Unwrap() error { return e.err }
 
 // PerJob is what a batch's handler returns to give each job a result of its own:
 // errs[i] is that of the batch's i'th job. It never returns nil, and it is found
@@ -96,4 +121,54 @@ func (e *perJobError) resultOf(i, size int) error {
 		return Permanent(invalid.Value("PerJob", fmt.Sprintf("%d results", len(e.errs)), fmt.Sprintf("%d, one for each job of the batch", size)))
 	}
 	return e.errs[i]
+}
+
+// A sealedError is a job's result whose marks have done their work. A handler of
+// another pool may return it, and only Permanent then counts.
+type sealedError struct{ err error }
+
+func (e *sealedError) Error() string { return e.err.Error() }
+
+func (e *sealedError) Is(target error) bool { return errors.Is(e.err, target) }
+
+func (e *sealedError) As(target any) bool {
+	switch target.(type) {
+	case *refusal, **requeueError, **splitError, **perJobError:
+		return false
+	}
+	return errors.As(e.err, target)
+}
+
+// Marks are what a handler's error asks for. They are for code that runs handlers
+// without a pool, and wants to treat their errors as one would.
+type Marks struct {
+	Permanent bool // by Permanent, or by Split; it wins over a retry of any kind
+	Throttled bool
+	Requeued  bool
+
+	Hold  time.Duration // from Throttled
+	Delay time.Duration // from Requeue
+}
+
+// MarksOf returns the marks on the error of a single job. Like a pool, it ignores all
+// but Permanent in the result of another pool's job, such as the error from Do.
+func MarksOf(err error) (m Marks) {
+	if r, ok := find[refusal](err); ok {
+		m.Throttled, m.Hold = true, r.hold()
+	}
+	if r, ok := find[*requeueError](err); ok {
+		m.Requeued, m.Delay = true, r.wait
+	}
+	m.Permanent = has[*permanentError](err) || has[*splitError](err)
+	return m
+}
+
+func find[E any](err error) (found E, ok bool) {
+	ok = errors.As(err, &found)
+	return found, ok
+}
+
+func has[E any](err error) bool {
+	_, ok := find[E](err)
+	return ok
 }
