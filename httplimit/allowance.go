@@ -11,10 +11,10 @@ import (
 	"github.com/drip/drip/internal/pace"
 )
 
-// bucketPolicy names a quota that refills steadily at the rate in its
+// bucketPolicy begins the name of a quota that refills steadily at the rate in its
 // RateLimit-Policy. The drafts leave names to the server, and have no other way
 // to tell such a quota from one that comes back all at once.
-const bucketPolicy = `"token-bucket"`
+const bucketPolicy = "token-bucket"
 
 // An allowance is what a response says is left of one of the server's quotas.
 type allowance struct {
@@ -89,8 +89,10 @@ func resetTime(text string, h http.Header) (time.Duration, bool) {
 	n, ok := number(text)
 	switch {
 	case !ok:
-		at, ok := date(text)
-		return until(at, h), ok
+		if at, ok := date(text); ok {
+			return until(at, h), true
+		}
+		return span(text, time.Second)
 	case n < 1e8:
 		return duration(n, time.Second), true
 	case n < 1e11:
@@ -122,29 +124,31 @@ func draftAllowances(h http.Header) (all []allowance) {
 		}
 	}
 	add(parameter(text, "remaining"), parameter(text, "reset"), 0)
-	policyRefill := bucketRefill(h)
+	refills := bucketRefills(h)
 	for item := range split(text, ",") {
-		var refill time.Duration
-		if isBucket(item) {
-			refill = policyRefill
-		}
-		add(cmp.Or(parameter(item, "r"), parameter(item, "a")), cmp.Or(parameter(item, "t"), parameter(item, "w")), refill)
+		add(cmp.Or(parameter(item, "r"), parameter(item, "a")), cmp.Or(parameter(item, "t"), parameter(item, "w")), refills[policyName(item)])
 	}
 	return all
 }
 
-// bucketRefill returns the time in which the bucket policy earns one request, or 0.
-func bucketRefill(h http.Header) time.Duration {
+// bucketRefills returns the time in which each bucket policy earns one request, by
+// name. Behind a proxy two may have the same name, and then the slower counts.
+func bucketRefills(h http.Header) map[string]time.Duration {
+	refills := map[string]time.Duration{}
 	for item := range split(joined(h, "Ratelimit-Policy"), ",") {
+		name := policyName(item)
 		quota, _ := number(parameter(item, "q"))
-		if window, _ := number(parameter(item, "w")); isBucket(item) && quota >= 1 && window > 0 {
-			return duration(math.Ceil(min(window, 1e18)*float64(time.Second)/quota), time.Nanosecond)
+		if window, _ := number(parameter(item, "w")); strings.HasPrefix(name, `"`+bucketPolicy) && quota >= 1 && window > 0 {
+			refills[name] = max(refills[name], duration(math.Ceil(min(window, 1e18)*float64(time.Second)/quota), time.Nanosecond))
 		}
 	}
-	return 0
+	return refills
 }
 
-func isBucket(item string) bool { return strings.HasPrefix(strings.TrimSpace(item), bucketPolicy) }
+func policyName(item string) string {
+	name, _, _ := strings.Cut(item, ";")
+	return strings.TrimSpace(name)
+}
 
 func joined(h http.Header, name string) string {
 	return strings.ToLower(strings.Join(h.Values(name), ","))

@@ -2,6 +2,7 @@ package httplimit
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
@@ -12,34 +13,37 @@ import (
 // An attempt is one sending of a request, as its key's limit sees it. Its methods
 // are its steps, in order. It can fail after any of them, and then skips to end.
 type attempt struct {
-	limit     *limit
-	admitted  bool          // it has passed the first stage
-	began     time.Duration // when it did
-	number    int64         // among the key's requests, from 1; 0 until it may be sent
+	call      *call
+	ctx       context.Context // the request's, or one that also ends if its slot is lost
+	release   func()          // gives back its slot; nil unless it has one
+	admitted  bool            // it has passed the first stage
+	began     time.Duration   // when it did
+	number    int64           // among the key's requests, from 1; 0 until it may be sent
+	refusals  int64           // how the key's refusals stood then
 	departure adapt.Departure
 	report    *report // in its answer, if that was the latest news
 	silent    bool    // its answer shows that the server reports no quota
 }
 
 // wait returns when the request may be sent.
-func (a *attempt) wait(ctx context.Context, quota ticker.Limiter) error {
-	l := a.limit
-	if err := ctx.Err(); err != nil {
+func (a *attempt) wait() error {
+	l := a.call.limit
+	if err := a.ctx.Err(); err != nil {
 		return err
 	}
 	_, prompt := l.stages[0].gate.TryN(1)
 	if !prompt {
-		if err := l.stages[0].gate.WaitN(ctx, 1); err != nil {
+		if err := a.pass(&l.stages[0]); err != nil {
 			l.turnedAway.Store(true)
 			return err
 		}
 	}
 	a.admitted, a.began = true, l.clock.Now()
-	if quota != nil {
-		if err := quota.WaitN(ctx, 1); err != nil {
-			return quotaError{err}
+	if len(l.stages) > 1 {
+		if err := a.waitForShared(); err != nil {
+			return err
 		}
-		if err := l.stages[1].gate.WaitN(ctx, 1); err != nil {
+		if err := a.pass(&l.stages[1]); err != nil {
 			return err
 		}
 	}
@@ -47,17 +51,65 @@ func (a *attempt) wait(ctx context.Context, quota ticker.Limiter) error {
 	defer l.mu.Unlock()
 	l.sent++
 	l.inFlight++
-	a.number = l.sent
+	a.number, a.refusals = l.sent, l.refusals.Begin()
 	if l.search != nil {
 		a.departure = l.search.Depart(l.clock.Now(), l.turnedAway.Swap(false) || !prompt)
 	}
 	return nil
 }
 
+// pass waits for a permit from s.
+func (a *attempt) pass(s *stage) error {
+	err := s.gate.WaitN(a.ctx, 1)
+	if err == nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	held := &HeldError{Key: a.call.key, Until: a.call.limit.endOfHold()}
+	switch {
+	case errors.Is(err, ticker.ErrTooLarge): // the stage is closed
+		return held
+	case time.Now().Before(held.Until):
+		return held.explain(err)
+	}
+	return waitError{what: "rate", err: err}
+}
+
+// waitForShared takes a slot, and then pays the quota. In the other order, what was
+// paid while the slots were taken would be spent in a burst.
+func (a *attempt) waitForShared() error {
+	cfg := a.call.cfg
+	if cfg.Slots != nil {
+		ctx, release, err := acquireSlot(a.ctx, cfg.Slots, a.call.key)
+		if err != nil {
+			return err
+		}
+		a.ctx, a.release = ctx, release
+	}
+	if cfg.Quota != nil {
+		if err := cfg.Quota.WaitN(a.ctx, 1); err != nil {
+			return waitError{what: "quota", err: err}
+		}
+	}
+	return nil
+}
+
+// send sends req, and hands the attempt's slot on to the response.
+func (a *attempt) send(req *http.Request) (*http.Response, error) {
+	if a.release == nil {
+		return a.call.send(req)
+	}
+	resp, err := a.call.send(req.WithContext(a.ctx))
+	if err == nil {
+		releaseWithBody(resp, a.release)
+		a.release = nil
+	}
+	return resp, err
+}
+
 // hear weighs the quotas in the answer against those that the key has heard of,
 // and reports whether they are the latest news.
 func (a *attempt) hear(resp *http.Response, reported []allowance) (current bool) {
-	l := a.limit
+	l := a.call.limit
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	tight, ok := tightest(reported, l.inFlight-1)
@@ -78,16 +130,27 @@ func (a *attempt) hear(resp *http.Response, reported []allowance) (current bool)
 }
 
 // obey applies the answer to each stage in one step, so that what a report or a
-// higher rate allows cannot slip out ahead of the hold.
-func (a *attempt) obey(refused bool, hold time.Duration) {
-	l := a.limit
-	if l.search == nil && hold <= 0 && l.stages[0].spread == nil {
-		return
-	}
+// higher rate allows cannot slip out ahead of the hold. It returns that hold.
+func (a *attempt) obey(v Verdict, status int) (hold time.Duration) {
+	l, cfg := a.call.limit, a.call.cfg
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	slower := l.search != nil && refused && l.search.Refused(a.departure)
-	faster := l.search != nil && !refused && l.search.Served(a.departure)
+	hold = cfg.bounded(v.Wait)
+	switch {
+	case v.Refused && hold == 0:
+		hold = min(l.refusals.Refused(a.call.id, a.refusals), cfg.MaxWait)
+	case !v.Refused && status < http.StatusInternalServerError:
+		l.refusals.Served()
+	}
+	if hold > 0 {
+		if end := time.Now().Add(hold); end.After(l.heldUntil) {
+			l.heldUntil = end
+		}
+	} else if l.search == nil && l.stages[0].spread == nil {
+		return 0
+	}
+	slower := l.search != nil && v.Refused && l.search.Refused(a.departure)
+	faster := l.search != nil && !v.Refused && l.search.Served(a.departure)
 	l.update(func(s *stage, now time.Duration) {
 		if slower || faster {
 			s.account.SetRate(now, l.search.Pace())
@@ -95,7 +158,7 @@ func (a *attempt) obey(refused bool, hold time.Duration) {
 		if slower {
 			s.account.Hold(now, 0) // the server's bucket is empty, so ours should be
 		}
-		s.account.HoldFor(now, hold)
+		s.hold(now, hold, cfg.MaxWait)
 		switch {
 		case s.spread == nil:
 		case a.silent:
@@ -104,10 +167,14 @@ func (a *attempt) obey(refused bool, hold time.Duration) {
 			s.spread.hear(now, a.report.allowance)
 		}
 	})
+	return hold
 }
 
 func (a *attempt) end() {
-	l := a.limit
+	if a.release != nil {
+		defer a.release()
+	}
+	l := a.call.limit
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if a.number > 0 {

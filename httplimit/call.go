@@ -1,9 +1,9 @@
 package httplimit
 
 import (
+	"context"
 	"errors"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
@@ -12,7 +12,10 @@ import (
 // A call is one RoundTrip: a request, and its attempts.
 type call struct {
 	cfg    *Config
+	send   func(*http.Request) (*http.Response, error)
+	key    string
 	limit  *limit
+	id     int64 // among the key's calls
 	req    *http.Request
 	upload upload
 	resp   *http.Response // the last answer, until the next attempt is sent
@@ -22,47 +25,49 @@ type call struct {
 func (c *call) do() (*http.Response, error) {
 	defer c.discard()
 	err := c.attempts()
-	if unable := os.IsTimeout(err) || errors.Is(err, errNoBody); err != nil && (c.resp == nil || !unable) {
-		return nil, err
+	if err == nil || c.resp != nil && cannotSend(err) {
+		resp := c.resp // if a retry could not be sent, the refusal says more than the reason does
+		c.resp = nil
+		return resp, nil
 	}
-	resp := c.resp // if a retry could not be sent, the refusal says more than the reason does
-	c.resp = nil
-	return resp, nil
+	if !c.upload.sent && actedOn(c.req) {
+		err = waitError{what: "redirect", err: err, actedOn: true}
+	}
+	return nil, err
 }
 
 func (c *call) attempts() error {
 	ctx := c.req.Context()
+	if err := c.awaitRedirect(); err != nil {
+		return err
+	}
 	for n := 1; ; n++ {
 		v, err := c.attempt()
 		if err != nil {
 			return err
 		}
-		if v.Wait > 0 && c.cfg.OnHold != nil {
-			c.cfg.OnHold(c.req, min(v.Wait, c.cfg.MaxWait))
-		}
 		if !v.Retry || n == c.cfg.MaxAttempts || v.Wait > c.cfg.MaxWait || !c.upload.repeatable() {
 			return nil
 		}
-		var backoff time.Duration
-		if v.Wait <= 0 { // a hold is served at the key, with all its other callers
-			backoff = min(pace.Backoff(n), c.cfg.MaxWait)
-		}
+		backoff := min(v.backoff(n), c.cfg.MaxWait)
 		if deadline, ok := ctx.Deadline(); ok && max(backoff, c.limit.soonest()) > time.Until(deadline) {
 			return nil
 		}
-		peek(ctx, c.resp).freeConnection()
+		peek(ctx, c.resp, peekTime).freeConnection()
 		if err := pace.Sleep(ctx, backoff); err != nil {
 			return err
 		}
 	}
 }
 
-// attempt waits for a permit, sends the request, and applies the answer to the limit.
+// attempt waits until the request may be sent, sends it, and applies the answer to the limit.
 func (c *call) attempt() (Verdict, error) {
-	ctx := c.req.Context()
-	a := attempt{limit: c.limit}
+	a := attempt{call: c, ctx: c.req.Context()}
 	defer a.end()
-	if err := a.wait(ctx, c.cfg.Quota); err != nil {
+	if err := a.wait(); err != nil {
+		if errors.Is(context.Cause(a.ctx), errSlotLost) {
+			err = waitError{what: "slots", err: errSlotLost}
+		}
 		return Verdict{}, err
 	}
 	req, err := c.upload.next()
@@ -70,28 +75,49 @@ func (c *call) attempt() (Verdict, error) {
 		return Verdict{}, err
 	}
 	c.discard()
-	resp, err := c.cfg.Base.RoundTrip(req)
+	resp, err := a.send(req)
 	if err != nil {
 		return Verdict{}, err
 	}
 	c.resp = resp
 
 	reported := allowances(resp.Header)
-	v := judge(req, resp, reported, a.hear(resp, reported))
-	if c.cfg.Classify != nil {
-		var body []byte
-		if resp.StatusCode >= http.StatusBadRequest {
-			body = peek(ctx, resp).bytes()
-		}
-		v = c.cfg.Classify(resp, body, v)
+	v := c.verdict(resp, reported, a.hear(resp, reported))
+	if hold := a.obey(v, resp.StatusCode); hold > 0 && c.cfg.OnHold != nil {
+		c.cfg.OnHold(c.req, hold)
 	}
-	a.obey(v.Refused, min(v.Wait, c.cfg.MaxWait))
 	return v, nil
 }
 
+// verdict judges resp, and gives Classify the last word.
+func (c *call) verdict(resp *http.Response, reported []allowance, current bool) Verdict {
+	var body []byte
+	switch {
+	case c.cfg.Classify != nil && resp.StatusCode >= http.StatusBadRequest:
+		body = peek(c.req.Context(), resp, peekTime).bytes()
+	case worthReading(resp):
+		body = peek(c.req.Context(), resp, glimpseTime).bytes()
+	}
+	own := judge(c.req, resp, readVendorError(resp, body), reported, current)
+	if c.cfg.Classify == nil {
+		return own
+	}
+	v := c.cfg.Classify(resp, body, own)
+	if v != own {
+		recordVerdict(c.req, resp, v)
+	}
+	return v
+}
+
 func (c *call) discard() {
-	if c.resp != nil && c.resp.Body != nil {
-		_ = c.resp.Body.Close() // a failure costs only the connection
+	if c.resp != nil {
+		closeBody(c.resp)
 	}
 	c.resp = nil
+}
+
+func closeBody(resp *http.Response) {
+	if resp.Body != nil {
+		_ = resp.Body.Close() // a failure costs only the connection
+	}
 }

@@ -91,13 +91,13 @@ func TestARefusalWhoseBodyStallsIsDroppedAfterAMoment(t *testing.T) {
 	for _, classify := range []func(*http.Response, []byte, verdict) verdict{nil, func(_ *http.Response, _ []byte, v verdict) verdict { return v }} {
 		synctest.Test(t, func(t *testing.T) {
 			stalled, server := io.Pipe()
-			r := newRig(t, httplimit.Config{Rate: perSecond(1), Classify: classify}, withBody(429, "", stalled))
+			r := newRig(t, httplimit.Config{Rate: ticker.Per(1, 2*time.Second), Classify: classify}, withBody(429, "", stalled))
 			time.AfterFunc(501*time.Millisecond, func() {
 				_, err := server.Write([]byte("x"))
 				assert.ErrorIs(t, err, io.ErrClosedPipe)
 			})
 			assert.Equal(t, 200, r.get(site))
-			assert.Equal(t, ms(0, 1000), r.Times())
+			assert.Equal(t, ms(0, 2000), r.Times())
 		})
 	}
 }
@@ -106,6 +106,7 @@ func TestAStalledRefusalGivesUpItsRealConnection(t *testing.T) {
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
 		if requests.Add(1) == 1 {
+			w.Header().Set("Retry-After-Ms", "1")
 			w.WriteHeader(http.StatusTooManyRequests)
 			_ = http.NewResponseController(w).Flush()
 			<-req.Context().Done()

@@ -11,6 +11,9 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
+// longestHold bounds what one response can ask for, so that a bad header cannot stop a key for good.
+const longestHold = 24 * time.Hour
+
 // Config describes a [Transport]. Only Rate is required.
 type Config struct {
 	// Base sends the requests. The default is http.DefaultTransport.
@@ -42,6 +45,12 @@ type Config struct {
 	// Redis. Every attempt pays it once. The default is none.
 	Quota ticker.Limiter
 
+	// Slots caps the requests under way for each key. Every attempt takes one of its
+	// key's slots, and keeps it until the response's body has been read to its end or
+	// closed, or the request's context has ended. If the slot is lost, the request is
+	// cancelled. The default is no cap.
+	Slots ticker.Semaphore
+
 	// Key says which limit a request counts against. The default is the URL's host
 	// in lower case, with its port unless that is the scheme's own.
 	Key func(*http.Request) string
@@ -59,9 +68,10 @@ type Config struct {
 	// The default is 3.
 	MaxAttempts int
 
-	// MaxWait is the longest that one response can hold a key. A refusal that asks
-	// for longer holds it that long, and is returned and not retried. The default
-	// is a minute.
+	// MaxWait is the longest that a request waits for a hold to end. One that finds
+	// more than that left fails at once with a [*HeldError], and a refusal that asks
+	// for more is returned and not retried. The key is still held for as long as the
+	// server asked, up to a day. The default is a minute.
 	MaxWait time.Duration
 
 	// OnHold is called when the response to req has held its key for d. Use it to
@@ -94,6 +104,11 @@ func (c *Config) checkRate(r ticker.Rate) error {
 		return invalid.Value("Rate", "unlimited", "a ceiling to start from, since Adaptive is set")
 	}
 	return pace.Rate(r).Check("Rate")
+}
+
+// bounded returns how much of a server's wait is obeyed.
+func (c *Config) bounded(wait time.Duration) time.Duration {
+	return min(max(wait, 0), max(longestHold, c.MaxWait))
 }
 
 func host(req *http.Request) string {

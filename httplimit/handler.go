@@ -52,7 +52,8 @@ func NewHandler(next http.Handler, r ticker.Rate, burst int, key func(*http.Requ
 //
 // The client earns q requests in w seconds, may send r now, and earns another in
 // t seconds. t is rounded down wherever rounding up would slow the client, so on a
-// fast plan it is 0. A [Transport] with Spread follows these headers.
+// fast plan it is 0. A [Transport] with Spread follows these headers. One such
+// handler inside another adds its own items to them, named "token-bucket-2" and so on.
 func NewPlanHandler(next http.Handler, limit func(key string) (ticker.Rate, int), key func(*http.Request) string) (http.Handler, error) {
 	h := newHandler(next, limit, key)
 	if err := h.check(); err != nil {
@@ -108,8 +109,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 	}
 	bucket, now, ok := h.take(key, p)
 	if h.tells {
-		w.Header().Set("RateLimit-Policy", policyHeader(p.Rate))
-		w.Header().Set("RateLimit", standingHeader(bucket, now))
+		tell(w.Header(), p.Rate, bucket, now)
 	}
 	if ok {
 		h.next.ServeHTTP(w, req)

@@ -14,31 +14,34 @@ const remember = 10 * time.Minute
 
 // A limit is what a transport keeps for one key.
 type limit struct {
-	requests int // inside RoundTrip; guarded by the transport
+	requests int   // inside RoundTrip; guarded by the transport
+	calls    int64 // so far; guarded by the transport
 	clock    pace.Clock
 
-	// With a Quota there are two stages, one on each side of it. The first keeps
-	// a slow or held key from spending the quota ahead of time, and the second
-	// spaces out the callers that the quota lets go together.
+	// With a Quota or Slots there are two stages, one on each side of them. The first
+	// keeps a slow or held key from taking them ahead of time, and the second spaces
+	// out the callers that they let go together.
 	stages []stage
 
 	turnedAway atomic.Bool // a request could not wait for its permit, since the last was sent
 
-	mu       sync.Mutex  // orders changes to the stages, and guards the rest
-	search   *adapt.Rate // nil unless the transport is adaptive
-	sent     int64
-	inFlight int64
-	latest   *report // nil until there is one
+	mu        sync.Mutex  // orders changes to the stages, and guards the rest
+	search    *adapt.Rate // nil unless the transport is adaptive
+	sent      int64
+	inFlight  int64
+	latest    *report // nil until there is one
+	refusals  pace.Refusals
+	heldUntil time.Time
 }
 
 func (l *limit) init(clock pace.Clock, r pace.Rate, cfg *Config) {
 	l.clock, l.stages = clock, make([]stage, 1)
-	if cfg.Quota != nil {
+	if cfg.Quota != nil || cfg.Slots != nil {
 		l.stages = make([]stage, 2)
 	}
 	for i := range l.stages {
 		s := &l.stages[i]
-		s.account = pace.NewAccount(r, int64(cfg.Burst))
+		s.clock, s.account = clock, pace.NewAccount(r, int64(cfg.Burst))
 		s.gate = pace.NewGate(clock, s)
 	}
 	if cfg.Adaptive {
@@ -54,6 +57,13 @@ func (l *limit) soonest() (wait time.Duration) {
 	s := &l.stages[0]
 	s.gate.View(func(now time.Duration, wanted int64) { wait = pace.Until(now, s.Due(wanted+1)) })
 	return wait
+}
+
+// endOfHold returns when the last hold ends, or ended.
+func (l *limit) endOfHold() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.heldUntil
 }
 
 func (l *limit) setRate(r pace.Rate) {
@@ -96,7 +106,7 @@ func (l *limit) worthKeepingUntil() (until time.Duration) {
 			until = max(until, s.spread.due(1), min(s.spread.expires, now+remember))
 		}
 	})
-	if l.search != nil && !l.search.AtCeiling() {
+	if l.refusals.Any() || l.search != nil && !l.search.AtCeiling() {
 		until = pace.Add(max(until, l.clock.Now()), remember)
 	}
 	return until

@@ -11,14 +11,21 @@ import (
 )
 
 const (
-	maxPeek  = 16 << 10 // past this, a new connection is cheaper than reading on
+	maxPeek = 16 << 10 // past this, a new connection is cheaper than reading on
+
+	// peekTime is how long to wait for a body that is needed.
 	peekTime = 500 * time.Millisecond
+
+	// glimpseTime is how long to wait for one that is probably an ordinary answer's.
+	// A vendor sends its error together with the headers.
+	glimpseTime = 50 * time.Millisecond
 )
 
 var errDropped = fmt.Errorf("drip: the rest of this refusal was dropped to free its connection: %w", io.ErrUnexpectedEOF)
 
 // A peeked is a response's body whose start has been read ahead.
 type peeked struct {
+	began   time.Time
 	head    bytes.Buffer
 	pending chan chunk // a read of rest that has not been added to head, or nil
 	err     error      // what comes after head, once that is known
@@ -32,20 +39,23 @@ type chunk struct {
 }
 
 // peek reads the start of resp's body, and leaves resp with a body that still
-// gives all of it. It stops at maxPeek, after peekTime, or when ctx ends.
-func peek(ctx context.Context, resp *http.Response) *peeked {
-	if p, ok := resp.Body.(*peeked); ok {
-		return p
-	}
+// gives all of it. It stops at maxPeek, when ctx ends, or when patience has passed
+// since the first peek at this body.
+func peek(ctx context.Context, resp *http.Response, patience time.Duration) *peeked {
 	if resp.Body == nil || resp.Body == http.NoBody {
 		return &peeked{err: io.EOF}
 	}
-	p := &peeked{rest: resp.Body, close: sync.OnceValue(resp.Body.Close)}
-	resp.Body = p
-	ctx, cancel := context.WithTimeout(ctx, peekTime)
+	p, ok := resp.Body.(*peeked)
+	if !ok {
+		p = &peeked{began: time.Now(), rest: resp.Body, close: sync.OnceValue(resp.Body.Close)}
+		resp.Body = p
+	}
+	ctx, cancel := context.WithDeadline(ctx, p.began.Add(patience))
 	defer cancel()
 	for p.err == nil && p.head.Len() <= maxPeek { // a byte more, to find the end of a body that just fits
-		p.readAhead()
+		if p.pending == nil {
+			p.readAhead()
+		}
 		select {
 		case c := <-p.pending:
 			p.add(c)

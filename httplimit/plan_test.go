@@ -108,6 +108,7 @@ func TestWhenTheTableIsFullNewcomersShareALimitForEachPlan(t *testing.T) {
 		}, nil))
 		w := httptest.NewRecorder()
 		for i := range 100_000 {
+			clear(w.Header())
 			h.ServeHTTP(w, &http.Request{RemoteAddr: strconv.Itoa(i)})
 		}
 		var codes []int

@@ -102,7 +102,7 @@ func TestNoBodyIsFetchedForARetryThatIsNeverSent(t *testing.T) {
 func TestRetriesReuseTheConnection(t *testing.T) {
 	var connections atomic.Int64
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-		w.Header().Set("Retry-After", "0")
+		w.Header().Set("Retry-After-Ms", "1")
 		text, _ := io.ReadAll(req.Body)
 		http.Error(w, string(text), http.StatusTooManyRequests)
 	}))

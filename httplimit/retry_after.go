@@ -14,7 +14,7 @@ import (
 // at all. It takes the first of these that makes sense:
 //
 //   - Retry-After-Ms, X-Ms-Retry-After-Ms or X-Amz-Retry-After, as milliseconds
-//   - Retry-After, as seconds, whole or not, or as an HTTP date
+//   - Retry-After, as seconds, whole or not, as a span such as 30s, or as a date
 //   - the latest reset among the quotas that have nothing remaining
 //
 // Quotas are read from the RateLimit header of the IETF drafts, and from the
@@ -61,13 +61,20 @@ func until(t time.Time, h http.Header) time.Duration {
 	return t.Sub(now)
 }
 
-// date reads an HTTP date, or an RFC 3339 time with or without its seconds.
+// otherDates are the layouts that servers use beside HTTP's three. None takes a zone
+// by its name alone, since package time would read one that it does not know as UTC.
+var otherDates = []string{
+	"Mon, 2 Jan 2006 15:04:05 GMT", "Mon, 2 Jan 2006 15:04:05 UTC", "Mon, 2 Jan 2006 15:04:05 -0700",
+	time.RFC3339, "2006-01-02T15:04Z07:00", "2006-01-02T15:04:05-0700",
+	"2006-01-02 15:04:05 UTC", "2006-01-02 15:04:05 -0700", "2006-01-02 15:04:05 -0700 MST",
+}
+
 func date(text string) (time.Time, bool) {
 	if text = strings.TrimSpace(text); text == "" {
 		return time.Time{}, false
 	}
 	t, err := http.ParseTime(text)
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
+	for _, layout := range otherDates {
 		if err != nil {
 			t, err = time.Parse(layout, text)
 		}
@@ -75,9 +82,16 @@ func date(text string) (time.Time, bool) {
 	return t, err == nil
 }
 
+// shortUnits turns "2 minutes" into what time.ParseDuration reads.
+var shortUnits = strings.NewReplacer(" ", "", "seconds", "s", "second", "s", "minutes", "m", "minute", "m", "hours", "h", "hour", "h")
+
+// span reads a number of the given unit, or a span that names its own, such as "1m30s".
 func span(text string, unit time.Duration) (time.Duration, bool) {
-	n, ok := number(text)
-	return duration(n, unit), ok
+	if n, ok := number(text); ok || text == "" {
+		return duration(n, unit), ok
+	}
+	d, err := time.ParseDuration(shortUnits.Replace(strings.ToLower(text)))
+	return d, err == nil && d >= 0
 }
 
 func duration(n float64, unit time.Duration) time.Duration {

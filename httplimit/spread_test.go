@@ -247,7 +247,7 @@ func TestSpreadsSchedule(t *testing.T) {
 			[]reply{{2 * time.Second, left(500, 19)}, {0, left(2, 19)}}, ms(0, 1000, 11_000),
 		},
 		"no gap is longer than MaxWait": {
-			[]reply{{0, left(1, 86_400)}, {0, left(0, 86_400)}, {0, left(0, 86_400)}}, ms(0, 60_000, 120_000, 180_000),
+			[]reply{{0, left(3, 86_400)}, {0, left(2, 86_400)}, {0, left(1, 86_400)}}, ms(0, 60_000, 120_000, 180_000),
 		},
 	} {
 		synctest.Test(t, func(t *testing.T) {

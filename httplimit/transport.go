@@ -31,39 +31,55 @@ func NewTransport(cfg Config) (*Transport, error) {
 
 // RoundTrip waits for a permit and sends req, again if it is refused.
 //
-// Unless Classify says otherwise, a refusal is a 429, a 503, a 529, or a 403 that
-// asks for a wait or reports a used-up quota. After a 429 or 403 any request is
-// retried; after the others, only one that net/http deems safe to repeat: GET,
-// HEAD, OPTIONS, TRACE, or one with an Idempotency-Key. A refusal's X-Should-Retry
-// or Stripe-Should-Retry header overrules that. A body is sent again only through
-// GetBody. The last refusal is returned as a response. Errors from Base are not retried.
+// Unless Classify says otherwise, these are refusals:
+//
+//   - a 429, a 403 that asks for a wait or reports a used-up quota, and the
+//     throttling errors of AWS, GitHub and Google. Any request is retried.
+//   - a 503 or 529. Only a request that net/http deems safe to repeat is retried:
+//     GET, HEAD, OPTIONS, TRACE, or one with an Idempotency-Key.
+//
+// A refusal's X-Should-Retry or Stripe-Should-Retry header overrules that. OpenAI's
+// 429 for an account that is out of credit is not a refusal. A body is sent again
+// only through GetBody. The last refusal is returned as a response. Errors from Base
+// are not retried.
 //
 // A wait that cannot end by the request's deadline, or by its client's Timeout, is
-// given up at once. A request that has been refused then gets that refusal, and
-// one not yet sent gets an error that matches context.DeadlineExceeded.
+// given up at once, and so is a hold of more than MaxWait. A request that has been
+// refused then gets that refusal. One not yet sent gets an error that matches
+// context.DeadlineExceeded, or a [*HeldError], or both.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
-	c := call{cfg: &t.cfg, req: req, upload: upload{req: req}}
+	return t.RoundTripVia(req, t.cfg.Base.RoundTrip)
+}
+
+// RoundTripVia is [Transport.RoundTrip] with send in place of Base. It puts the limit
+// around an SDK's own client, which so keeps its redirect policy and TLS settings.
+// Redirects that send follows by itself count as one request.
+func (t *Transport) RoundTripVia(req *http.Request, send func(*http.Request) (*http.Response, error)) (*http.Response, error) {
+	c := call{cfg: &t.cfg, send: send, req: req, upload: upload{req: req}}
 	defer c.upload.closeIfUnsent()
 	if req.URL == nil {
 		return nil, errors.New("drip: request has no URL")
 	}
-	key := t.acquire(t.cfg.Key(req))
-	defer t.release(key)
-	c.limit = &key.Value
+	c.key = t.cfg.Key(req)
+	e, id := t.acquire(c.key)
+	defer t.release(e)
+	c.limit, c.id = &e.Value, id
 	return c.do()
 }
 
-// acquire returns a key's entry, which is kept until the matching release.
-func (t *Transport) acquire(key string) (e *keyed.Entry[limit]) {
+// acquire returns a key's entry, which is kept until the matching release, and a number for the call.
+func (t *Transport) acquire(key string) (e *keyed.Entry[limit], id int64) {
 	t.limits.with(func(time.Duration) {
 		if e = t.limits.keys.Get(key); e == nil {
 			e = t.limits.keys.Add(key)
 			e.Value.init(t.limits.clock, t.rate, &t.cfg)
 		}
 		e.Value.requests++
+		e.Value.calls++
+		id = e.Value.calls
 		t.limits.keys.Keep(e)
 	})
-	return e
+	return e, id
 }
 
 func (t *Transport) release(e *keyed.Entry[limit]) {

@@ -2,10 +2,13 @@ package httplimit
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/drip/drip/internal/pace"
 )
 
 // statusOverloaded is not standard; some APIs send it for a 503.
@@ -22,15 +25,26 @@ type Verdict struct {
 	// its body can be sent again.
 	Retry bool
 
-	// Wait holds the key: none of its requests is sent for that long, up to
-	// MaxWait, whether or not this one was refused. If Wait is zero or less, the
-	// key is not held, and a request that is retried backs off by itself.
+	// Wait holds the key: none of its requests is sent for that long, up to a day,
+	// whether or not this one was refused. If Wait is zero or less, a request that
+	// is retried backs off by itself.
 	Wait time.Duration
+}
+
+// backoff returns how long a request waits by itself after its nth attempt.
+func (v Verdict) backoff(n int) time.Duration {
+	switch {
+	case v.Wait > 0: // a hold is served at the key, with all its other callers
+		return 0
+	case v.Refused:
+		return pace.RefusalBackoff(n)
+	}
+	return pace.Backoff(n)
 }
 
 // judge returns the transport's own verdict on resp. current says whether the
 // quotas that it reports are the latest news.
-func judge(req *http.Request, resp *http.Response, reported []allowance, current bool) Verdict {
+func judge(req *http.Request, resp *http.Response, vendor vendorError, reported []allowance, current bool) Verdict {
 	reset, exhausted := usedUp(reported)
 	wait, named := namedWait(resp.Header)
 	if !named && exhausted {
@@ -39,22 +53,54 @@ func judge(req *http.Request, resp *http.Response, reported []allowance, current
 			wait = rounding
 		}
 	}
+	if wait == 0 && vendor.secondaryLimit() {
+		wait = gitHubWait
+	}
 	var safe bool
 	switch status := resp.StatusCode; {
-	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (wait > 0 || exhausted):
+	case vendor.outOfCredit():
+		return Verdict{}
+	case status == http.StatusTooManyRequests, status == http.StatusForbidden && (wait > 0 || exhausted), vendor.throttled():
 		safe = true // the server did not act on the request
 	case status == http.StatusServiceUnavailable, status == statusOverloaded:
-		safe = safeToRepeat(req)
+		safe = req != nil && safeToRepeat(req)
 	case current: // here a Retry-After is about one resource, as on a 202, and not about the limit
 		return Verdict{Wait: max(reset, 0)}
 	default:
 		return Verdict{}
 	}
-	advice := cmp.Or(resp.Header.Get("X-Should-Retry"), resp.Header.Get("Stripe-Should-Retry"))
-	if advised, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(advice))); err == nil {
-		safe = advised
+	if retry, given := advice(resp.Header); given {
+		safe = retry
 	}
 	return Verdict{Refused: true, Retry: safe, Wait: wait}
+}
+
+// advice returns whether the server says to retry, and whether it says either way.
+func advice(h http.Header) (retry, given bool) {
+	text := cmp.Or(h.Get("X-Should-Retry"), h.Get("Stripe-Should-Retry"))
+	retry, err := strconv.ParseBool(strings.ToLower(strings.TrimSpace(text)))
+	return retry, err == nil
+}
+
+// A record takes Classify's verdict to [Check], in the context of the response's request.
+type record struct {
+	resp    *http.Response // the context may be used again, for another request
+	verdict Verdict
+}
+
+type recordKey struct{}
+
+func recordVerdict(req *http.Request, resp *http.Response, v Verdict) {
+	req = cmp.Or(resp.Request, req)
+	resp.Request = req.WithContext(context.WithValue(req.Context(), recordKey{}, record{resp, v}))
+}
+
+func recordedVerdict(resp *http.Response) (v Verdict, ok bool) {
+	if resp.Request == nil {
+		return Verdict{}, false
+	}
+	r, _ := resp.Request.Context().Value(recordKey{}).(record)
+	return r.verdict, r.resp == resp
 }
 
 // safeToRepeat is the rule by which net/http repeats a request on a broken connection.

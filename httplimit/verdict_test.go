@@ -97,8 +97,8 @@ func TestARefusalThatAsksForNoWaitStillBacksOff(t *testing.T) {
 			r := newRig(t, httplimit.Config{Rate: perSecond(1000)}, always(429, headers))
 			r.get(site)
 			times := r.Times()
-			assert.GreaterOrEqual(t, times[1], 50*time.Millisecond, headers)
-			assert.GreaterOrEqual(t, times[2]-times[1], 100*time.Millisecond, headers)
+			assert.GreaterOrEqual(t, times[1], 500*time.Millisecond, headers)
+			assert.GreaterOrEqual(t, times[2]-times[1], time.Second, headers)
 		})
 	}
 }
@@ -110,11 +110,10 @@ func TestEachFieldOfAVerdictActsAlone(t *testing.T) {
 	}{
 		{verdict{}, ms(0, 1000)},
 		{verdict{Wait: 5 * time.Second}, ms(0, 5000)},
-		{verdict{Wait: time.Hour}, ms(0, 60_000)},
+		{verdict{Wait: time.Minute}, ms(0, 60_000)},
 		{verdict{Wait: -time.Hour}, ms(0, 1000)},
 		{verdict{Retry: true}, ms(0, 1000, 2000, 3000)},
 		{verdict{Retry: true, Wait: 5 * time.Second}, ms(0, 5000, 10_000, 15_000)},
-		{verdict{Retry: true, Wait: time.Hour}, ms(0, 60_000)},
 	} {
 		for _, status := range []int{200, 400, 429} {
 			synctest.Test(t, func(t *testing.T) {

@@ -1,8 +1,8 @@
 package httplimit_test
 
 import (
+	"errors"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,6 +26,19 @@ var moreWaits = []struct {
 	{429, "X-Ms-Retry-After-Ms: 120 | Retry-After: 1", 120 * time.Millisecond},
 	{503, "X-Amz-Retry-After: 1500", 1500 * time.Millisecond},
 	{429, dated + "Retry-After: 2026-03-03T10:00:05Z", 5 * time.Second},
+	{429, "Retry-After: 30s", 30 * time.Second},
+	{429, "Retry-After: 1m30s", 90 * time.Second},
+	{429, "Retry-After: 250ms", 250 * time.Millisecond},
+	{429, "Retry-After: 2 Minutes", 2 * time.Minute},
+	{429, "Retry-After: -30s", none},
+	{429, dated + "Retry-After: Tue, 03 Mar 2026 10:00:30 UTC", 30 * time.Second},
+	{429, dated + "Retry-After: Tue, 03 Mar 2026 10:00:30 +0000", 30 * time.Second},
+	{429, dated + "Retry-After: Tue, 3 Mar 2026 05:00:30 -0500", 30 * time.Second},
+	{429, dated + "Retry-After: 2026-03-03 10:00:30 +0000 UTC", 30 * time.Second},
+	{429, dated + "Retry-After: Tue, 03 Mar 2026 15:30:30 IST", none}, // three zones have that name
+	{429, "Date: Tue, 03 Mar 2026 10:00:00 UTC | Retry-After: Tue, 03 Mar 2026 10:00:30 GMT", 30 * time.Second},
+	{429, emptyQuota + "30s", 30 * time.Second},
+	{429, dated + emptyQuota + "Tue, 03 Mar 2026 10:00:07 +0000", 7 * time.Second},
 
 	{429, `RateLimit: "default";a=0;w=30`, 30 * time.Second},
 	{200, `RateLimit: "default";a=50;w=30`, none},
@@ -59,7 +72,7 @@ func TestEachHeaderGivesItsWaitAndHoldsTheKeyForIt(t *testing.T) {
 			assert.Equal(t, tt.want != none, ok, tt.headers)
 			assert.Equal(t, max(tt.want, 0), got, tt.headers)
 
-			const maxWait = 3 * time.Hour
+			const maxWait = 24 * time.Hour
 			r := newRig(t, httplimit.Config{Rate: perSecond(10), Burst: 2, MaxAttempts: 1, MaxWait: maxWait}, first(tt.status, tt.headers))
 			r.get(site)
 			r.get(site)
@@ -77,7 +90,8 @@ func TestManyQuotasInOneHeaderShareOneReadingOfThePolicies(t *testing.T) {
 	assert.Less(t, allocations(1000), allocations(10)+50)
 }
 
-// Whatever two responses say, a key is not stopped for longer than MaxWait, and never passes its rate.
+// Whatever two responses say, no request waits for longer than MaxWait, no key is held for more
+// than a day, and none passes its rate.
 func FuzzQuotaHeaders(f *testing.F) {
 	for _, tt := range moreWaits {
 		f.Add(tt.headers, `RateLimit: "token-bucket";r=3;t=0 | RateLimit-Policy: "token-bucket";q=1;w=99999999999999999999`)
@@ -89,7 +103,12 @@ func FuzzQuotaHeaders(f *testing.F) {
 				return response(200, []string{a, b}[n%2])
 			})
 			for range 4 {
-				_, err := r.do(httptest.NewRequestWithContext(within(t, time.Minute+1), http.MethodGet, site, nil))
+				_, err := r.do(getWithin(t, time.Minute+1))
+				if held := (*httplimit.HeldError)(nil); errors.As(err, &held) {
+					require.LessOrEqual(t, time.Until(held.Until), 24*time.Hour)
+					time.Sleep(time.Until(held.Until))
+					_, err = r.do(getWithin(t, time.Minute+1))
+				}
 				require.NoError(t, err)
 				require.Positive(t, r.Rate("a.test").PerSecond())
 			}
