@@ -1,42 +1,29 @@
 package sdks
 
 import (
-	"bytes"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/ratelimit"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"github.com/drip/drip/httplimit"
 	"github.com/drip/drip/ticker"
 )
 
-func limitAWS(cfg *aws.Config, base http.RoundTripper) error {
-	transport, err := httplimit.NewTransport(httplimit.Config{
-		Base: base, Rate: ticker.Per(300, time.Second), Adaptive: true, MaxAttempts: 1,
-		Classify: func(resp *http.Response, body []byte, v httplimit.Verdict) httplimit.Verdict {
-			for code := range retry.DefaultThrottleErrorCodes {
-				if strings.Contains(resp.Header.Get("X-Amzn-Errortype"), code) || bytes.Contains(body, []byte(code)) {
-					v.Refused = true
-					v.Wait, _ = httplimit.RetryAfter(resp)
-				}
-			}
-			return v
-		},
-	})
+func limitedSQS(cfg aws.Config) (*sqs.Client, error) {
+	transport, err := httplimit.NewTransport(httplimit.Config{Rate: ticker.Per(300, time.Second), Adaptive: true, MaxAttempts: 1})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	cfg.HTTPClient = &http.Client{Transport: transport}
-	cfg.Retryer = func() aws.Retryer {
-		return retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = 6, ratelimit.None })
-	}
-	return nil
-}
-
-func withoutAWSRetries(cfg *aws.Config) {
-	cfg.Retryer = func() aws.Retryer { return aws.NopRetryer{} }
+	return sqs.NewFromConfig(cfg, func(o *sqs.Options) {
+		client := o.HTTPClient
+		o.HTTPClient = smithyhttp.ClientDoFunc(func(req *http.Request) (*http.Response, error) {
+			return transport.RoundTripVia(req, client.Do)
+		})
+		o.Retryer = retry.NewStandard(func(o *retry.StandardOptions) { o.MaxAttempts, o.RateLimiter = 6, ratelimit.None })
+	}), nil
 }

@@ -13,30 +13,39 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/drip/drip/httplimit"
+	"github.com/drip/drip/pool"
 )
+
+func awsConfig(url string) aws.Config {
+	return aws.Config{
+		Region: "us-east-1", BaseEndpoint: &url,
+		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
+			return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy", SessionToken: "session"}, nil
+		}),
+	}
+}
 
 // sqsSender returns a function that sends a message to a queue. throttle may answer in the queue's place.
 func sqsSender(t *testing.T, throttle func(http.ResponseWriter) bool, adjust ...func(*aws.Config)) func(message string) error {
-	cfg := aws.Config{
-		Region: "us-east-1", BaseEndpoint: aws.String(endpoint),
-		Credentials: aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return aws.Credentials{AccessKeyID: "dummy", SecretAccessKey: "dummy"}, nil
-		}),
-	}
-	require.NoError(t, limitAWS(&cfg, serve(t, func(w http.ResponseWriter, req *http.Request) {
+	cfg := awsConfig(endpoint)
+	cfg.HTTPClient = &http.Client{Transport: serve(t, func(w http.ResponseWriter, req *http.Request) {
 		var in struct{ MessageBody string }
 		if assert.NoError(t, json.NewDecoder(req.Body).Decode(&in)) && !throttle(w) {
 			// The SDK fails the call unless this is the sum of the whole message.
 			reply(w, 200, fmt.Sprintf(`{"MessageId": "1", "MD5OfMessageBody": "%x"}`, md5.Sum([]byte(in.MessageBody))))
 		}
-	})))
+	})}
 	for _, f := range adjust {
 		f(&cfg)
 	}
-	client := sqs.NewFromConfig(cfg)
+	client, err := limitedSQS(cfg)
+	require.NoError(t, err)
 	return func(message string) error {
 		_, err := client.SendMessage(t.Context(), &sqs.SendMessageInput{QueueUrl: aws.String(endpoint + "1/q"), MessageBody: &message})
 		return err
@@ -88,8 +97,33 @@ func TestAWSIsSentNothingDuringAWaitAndARetriedMessageArrivesWhole(t *testing.T)
 	})
 }
 
+func TestEveryCodeThatTheSDKTakesForThrottlingIsARefusal(t *testing.T) {
+	require.NotEmpty(t, retry.DefaultThrottleErrorCodes)
+	for code := range retry.DefaultThrottleErrorCodes {
+		_, err := httplimit.Check(&http.Response{StatusCode: 400, Header: http.Header{"X-Amzn-Errortype": {code}}}, nil)
+		assert.ErrorAs(t, err, new(*pool.ThrottledError), code)
+	}
+}
+
+func TestAWSIsSentNothingDuringAnHoursWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		requests := 0
+		send := sqsSender(t, func(w http.ResponseWriter) bool {
+			requests++
+			reply(w, 400, throttled, "Retry-After", "3600")
+			return true
+		})
+		for range 3 {
+			_, err := httplimit.Check(nil, send("hello"))
+			require.ErrorAs(t, err, new(*httplimit.HeldError))
+			require.ErrorAs(t, err, new(*pool.ThrottledError))
+		}
+		assert.Equal(t, 1, requests)
+	})
+}
+
 func TestAWSAttemptsDoNotMultiply(t *testing.T) {
-	for want, adjust := range map[int][]func(*aws.Config){6: nil, 1: {withoutAWSRetries}} {
+	for want, adjust := range map[int][]func(*aws.Config){6: nil, 1: {func(cfg *aws.Config) { cfg.RetryMaxAttempts = 1 }}} {
 		synctest.Test(t, func(t *testing.T) {
 			requests := 0
 			send := sqsSender(t, func(w http.ResponseWriter) bool {

@@ -10,21 +10,28 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-func limitAzure(options *policy.ClientOptions, base http.RoundTripper) error {
+func limitAzure(options *policy.ClientOptions) error {
 	transport, err := httplimit.NewTransport(httplimit.Config{
-		Base: base, Rate: ticker.Per(100, time.Second), Adaptive: true, MaxAttempts: 6,
-		Classify: func(resp *http.Response, _ []byte, v httplimit.Verdict) httplimit.Verdict {
-			switch resp.StatusCode {
-			case 408, 500, 502, 503, 504:
-				v.Retry = true
-			}
+		Rate: ticker.Per(100, time.Second), Adaptive: true, MaxAttempts: 6,
+		Classify: func(_ *http.Response, _ []byte, v httplimit.Verdict) httplimit.Verdict {
+			v.Retry = v.Refused
 			return v
 		},
 	})
 	if err != nil {
 		return err
 	}
-	options.Transport = &http.Client{Transport: transport}
-	options.Retry.MaxRetries = -1
+	options.PerRetryPolicies = append(options.PerRetryPolicies, limitPolicy{transport})
+	options.Retry.StatusCodes = []int{408, 500, 502, 504}
 	return nil
+}
+
+type limitPolicy struct{ transport *httplimit.Transport }
+
+func (p limitPolicy) Do(req *policy.Request) (*http.Response, error) {
+	return p.transport.RoundTripVia(req.Raw(), func(raw *http.Request) (*http.Response, error) {
+		next := req.Clone(raw.Context())
+		next.Raw().Body = raw.Body
+		return next.Next()
+	})
 }

@@ -19,8 +19,8 @@ import (
 
 // azurePutter returns a function that uploads to url as a client made from azcore does.
 func azurePutter(t *testing.T, url string, base http.RoundTripper) func(io.ReadSeeker) error {
-	var options policy.ClientOptions
-	require.NoError(t, limitAzure(&options, base))
+	options := policy.ClientOptions{Transport: &http.Client{Transport: base}}
+	require.NoError(t, limitAzure(&options))
 	pipeline := runtime.NewPipeline("test", "v0.0.0", runtime.PipelineOptions{}, &options)
 	return func(body io.ReadSeeker) error {
 		req, err := runtime.NewRequest(t.Context(), http.MethodPut, url)
@@ -68,7 +68,7 @@ func TestAzuresThrottlingIsWaitedOutAndLosesNoCall(t *testing.T) {
 }
 
 func TestAzureAttemptsDoNotMultiply(t *testing.T) {
-	for status, want := range map[int]int{429: 6, 500: 6, 404: 1} {
+	for status, want := range map[int]int{429: 6, 503: 6, 500: 4, 404: 1} {
 		synctest.Test(t, func(t *testing.T) {
 			requests := 0
 			put := azurePutter(t, endpoint, serve(t, func(w http.ResponseWriter, _ *http.Request) {

@@ -1,8 +1,6 @@
 package sdks
 
 import (
-	"bytes"
-	"cmp"
 	"fmt"
 	"net/http"
 	"time"
@@ -13,27 +11,23 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-func gitHubOptions(base http.RoundTripper) ([]github.ClientOptionsFunc, error) {
+func gitHubOptions(client http.Client) ([]github.ClientOptionsFunc, error) {
 	rate := ticker.Per(10, time.Second)
 	allRoutes, err := ticker.NewMeter(rate, 1)
 	if err != nil {
 		return nil, err
 	}
-	transport, err := httplimit.NewTransport(httplimit.Config{
-		Base: base, Rate: rate, Quota: allRoutes, Spread: true, MaxWait: time.Hour,
+	client.Transport, err = httplimit.NewTransport(httplimit.Config{
+		Base: client.Transport, Rate: rate, Quota: allRoutes, Spread: true, MaxWait: time.Hour,
 		Key: func(req *http.Request) string {
 			return fmt.Sprint(github.GetRateLimitCategory(req.Method, req.URL.Path))
 		},
-		Classify: func(_ *http.Response, body []byte, v httplimit.Verdict) httplimit.Verdict {
-			if bytes.Contains(body, []byte("secondary rate limit")) {
-				v = httplimit.Verdict{Refused: true, Retry: true, Wait: cmp.Or(v.Wait, time.Minute)}
+		Classify: func(resp *http.Response, _ []byte, v httplimit.Verdict) httplimit.Verdict {
+			if v.Refused && resp.Header.Get("X-RateLimit-Remaining") != "0" {
 				allRoutes.Hold(min(v.Wait, time.Hour))
 			}
 			return v
 		},
 	})
-	if err != nil {
-		return nil, err
-	}
-	return []github.ClientOptionsFunc{github.WithTransport(transport), github.WithDisableRateLimitCheck()}, nil
+	return []github.ClientOptionsFunc{github.WithHTTPClient(&client), github.WithDisableRateLimitCheck()}, err
 }

@@ -31,7 +31,7 @@ type primary struct {
 func (g *gitHub) client(t *testing.T) *github.Client {
 	g.core.limit, g.core.span = 5000, time.Hour
 	g.search.limit, g.search.span = 30, time.Minute
-	options, err := gitHubOptions(serve(t, g.handle))
+	options, err := gitHubOptions(http.Client{Transport: serve(t, g.handle)})
 	require.NoError(t, err)
 	client, err := github.NewClient(append(options, github.WithURLs(new(endpoint), new(endpoint)), github.WithAuthToken("dummy"))...)
 	require.NoError(t, err)

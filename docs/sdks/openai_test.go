@@ -22,14 +22,15 @@ import (
 // Every service of the SDK sends its requests through the same code. This one is
 // used because the SDK's root package takes minutes to compile.
 func openAIPoster(t *testing.T, refuse func(http.ResponseWriter) bool) func(name string) error {
-	options, err := openAIOptions(serve(t, func(w http.ResponseWriter, req *http.Request) {
+	client := &http.Client{Transport: serve(t, func(w http.ResponseWriter, req *http.Request) {
 		var in struct{ Name string }
 		if assert.NoError(t, json.NewDecoder(req.Body).Decode(&in)) && !refuse(w) {
 			reply(w, 200, fmt.Sprintf(`{"name": %q}`, in.Name))
 		}
-	}))
+	})}
+	options, err := openAIOptions()
 	require.NoError(t, err)
-	service := webhooks.NewWebhookService(append(options, option.WithBaseURL(endpoint), option.WithAPIKey("dummy"))...)
+	service := webhooks.NewWebhookService(append(options, option.WithHTTPClient(client), option.WithBaseURL(endpoint), option.WithAPIKey("dummy"))...)
 	return func(name string) error {
 		made, err := service.New(t.Context(), webhooks.WebhookNewParams{Name: name})
 		if err == nil {
@@ -69,7 +70,7 @@ func TestHowOftenEachOpenAIErrorIsSent(t *testing.T) {
 		code, advice string
 		want         int
 	}{
-		{429, "insufficient_quota", "", 1},
+		{429, "insufficient_quota", "", 6},
 		{429, "rate_limit_exceeded", "", 6},
 		{429, "rate_limit_exceeded", "false", 1},
 		{500, "server_error", "", 6},
