@@ -2,9 +2,11 @@ package httplimit_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -57,6 +59,63 @@ func ExampleConfig_spread() {
 	// Output:
 	// 200 OK
 	// 10 a minute
+}
+
+// Four callers share two slots, so the server never has more than two requests at once.
+func ExampleConfig_slots() {
+	var underWay atomic.Int64
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		defer underWay.Add(-1)
+		if underWay.Add(1) > 2 {
+			http.Error(w, "too many at once", http.StatusConflict)
+		}
+		time.Sleep(5 * time.Millisecond)
+	}))
+	defer site.Close()
+
+	slots, err := ticker.NewSlots(func(string) int { return 2 })
+	if err != nil {
+		panic(err)
+	}
+	transport, err := httplimit.NewTransport(httplimit.Config{Rate: ticker.Unlimited(), Slots: slots})
+	if err != nil {
+		panic(err)
+	}
+	var callers sync.WaitGroup
+	for range 4 {
+		callers.Go(func() { printStatus(&http.Client{Transport: transport}, site.URL) })
+	}
+	callers.Wait()
+	// Output:
+	// 200 OK
+	// 200 OK
+	// 200 OK
+	// 200 OK
+}
+
+func ExampleHeldError() {
+	site := limitedSite(time.Hour)
+	defer site.Close()
+
+	transport, err := httplimit.NewTransport(httplimit.Config{Rate: ticker.Per(100, time.Second)})
+	if err != nil {
+		panic(err)
+	}
+	client := &http.Client{Transport: transport}
+	printStatus(client, site.URL)
+	printStatus(client, site.URL)
+
+	resp, err := client.Get(site.URL)
+	var held *httplimit.HeldError
+	if errors.As(err, &held) {
+		fmt.Println("not sent: come back in", time.Until(held.Until).Round(time.Hour))
+	} else if err == nil {
+		resp.Body.Close()
+	}
+	// Output:
+	// 200 OK
+	// 429 Too Many Requests
+	// not sent: come back in 1h0m0s
 }
 
 func ExampleNewPlanHandler() {

@@ -67,35 +67,58 @@ func ExampleNewHandler() {
 	// 429 Too Many Requests
 }
 
-// A handler that makes its own calls passes the server's wait on to its pool.
 func ExampleRetryAfter() {
-	site := limitedSite(20 * time.Millisecond)
-	defer site.Close()
+	resp := &http.Response{Header: http.Header{"Retry-After": {"90"}}}
+	fmt.Println(httplimit.RetryAfter(resp))
+	// Output: 1m30s true
+}
 
-	p, err := pool.New(func(ctx context.Context, url string) error {
-		req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-		if err != nil {
-			return pool.Permanent(err)
-		}
-		resp, err := site.Client().Do(req)
-		if err != nil {
-			return err
-		}
-		defer resp.Body.Close()
-		if resp.StatusCode == http.StatusTooManyRequests {
-			wait, _ := httplimit.RetryAfter(resp) // with none named, the pool's backoff still applies
-			return pool.Throttled(errors.New(resp.Status), wait)
-		}
-		return nil
-	}, pool.Config[string]{Workers: 1, MaxAttempts: 3})
+// The pool waits out each 429, and does not try the 404 again.
+func ExampleCheck() {
+	pages := http.NewServeMux()
+	pages.HandleFunc("/here", func(http.ResponseWriter, *http.Request) {})
+	limited, err := httplimit.NewHandler(pages, ticker.Per(50, time.Second), 1, nil)
 	if err != nil {
 		panic(err)
 	}
-	fmt.Println(p.Do(context.Background(), site.URL))
-	fmt.Println(p.Do(context.Background(), site.URL))
+	site := httptest.NewServer(limited)
+	defer site.Close()
+
+	p, err := pool.New(func(ctx context.Context, path string) error {
+		req, err := http.NewRequestWithContext(ctx, http.MethodGet, site.URL+path, nil)
+		if err != nil {
+			return pool.Permanent(err)
+		}
+		resp, err := httplimit.Check(site.Client().Do(req))
+		if err != nil {
+			return err
+		}
+		return resp.Body.Close()
+	}, pool.Config[string]{Workers: 4, MaxAttempts: 3})
+	if err != nil {
+		panic(err)
+	}
+	for _, path := range []string{"/here", "/here", "/gone"} {
+		fmt.Println(path, p.Do(context.Background(), path))
+	}
 	fmt.Println(p.Shutdown(context.Background()))
 	// Output:
-	// <nil>
-	// <nil>
+	// /here <nil>
+	// /here <nil>
+	// /gone HTTP 404 Not Found: "404 page not found"
 	// [] <nil>
+}
+
+func ExampleStatusError() {
+	site := httptest.NewServer(http.NotFoundHandler())
+	defer site.Close()
+
+	resp, err := httplimit.Check(site.Client().Get(site.URL))
+	var status *httplimit.StatusError
+	if errors.As(err, &status) {
+		fmt.Printf("%d %s", status.StatusCode, status.Body)
+	} else if err == nil {
+		resp.Body.Close()
+	}
+	// Output: 404 404 page not found
 }

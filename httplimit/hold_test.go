@@ -1,8 +1,10 @@
 package httplimit_test
 
 import (
+	"context"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -93,5 +95,87 @@ func TestEveryRequestInALongLineIsSentThoughEachHoldsTheKey(t *testing.T) {
 		}
 		wg.Wait()
 		assert.Equal(t, (n-1)*time.Second, r.Now())
+	})
+}
+
+func TestNothingIsSentDuringALongWaitUpToADay(t *testing.T) {
+	for _, tt := range []struct {
+		status  int
+		headers string
+		want    time.Duration
+	}{
+		{429, "Retry-After: 3600", time.Hour},
+		{503, "Retry-After: 3600", time.Hour},
+		{200, left(0, 3600), time.Hour},
+		{429, "Retry-After: 99999999999999999999999", 24 * time.Hour},
+		{429, "Retry-After: Fri, 31 Dec 9999 23:59:59 GMT", 24 * time.Hour},
+	} {
+		for name, cfg := range map[string]httplimit.Config{
+			"defaults":  {Rate: perSecond(10)},
+			"unlimited": {Rate: ticker.Unlimited()},
+			"all options": {
+				Rate: perSecond(10), Adaptive: true, Spread: true, Slots: slotsOf(1),
+				Quota: limiterFunc(func(context.Context) error { return nil }),
+			},
+		} {
+			synctest.Test(t, func(t *testing.T) {
+				var holds []time.Duration
+				cfg.OnHold = func(_ *http.Request, d time.Duration) { holds = append(holds, d) }
+				r, end := newRig(t, cfg, first(tt.status, tt.headers)), time.Now().Add(tt.want)
+				assert.Equal(t, tt.status, r.get(site))
+				require.NoError(t, r.SetRate(perSecond(20)))
+				for range 200 {
+					sent := newBody("x")
+					_, err := r.do(httptest.NewRequest(http.MethodPost, site, sent))
+					require.Equal(t, &httplimit.HeldError{Key: "a.test", Until: end}, err, name)
+					assert.True(t, sent.closed)
+					time.Sleep((tt.want - time.Minute) / 200)
+				}
+				assert.Equal(t, 200, r.get("http://b.test/"))
+				assert.Equal(t, 200, r.get(site), "the last minute is waited out")
+				assert.Equal(t, []time.Duration{0, tt.want - time.Minute, tt.want}, r.Times(), name)
+				assert.Equal(t, []time.Duration{tt.want}, holds)
+			})
+		}
+	}
+}
+
+func TestALongHoldTurnsAwayThoseAlreadyWaiting(t *testing.T) {
+	for name, cfg := range map[string]httplimit.Config{
+		"for the rate": {Rate: ticker.Per(1, time.Minute)},
+		"for a slot":   {Rate: ticker.Unlimited(), Slots: slotsOf(1)},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, cfg, func(int, *http.Request) *http.Response {
+				time.Sleep(time.Second)
+				return response(429, "Retry-After: 3600")
+			})
+			var wg sync.WaitGroup
+			wg.Go(func() { r.get(site) })
+			synctest.Wait()
+			for range 2000 {
+				wg.Go(func() {
+					_, err := r.do(request("GET"))
+					assert.ErrorAs(t, err, new(*httplimit.HeldError), name)
+				})
+			}
+			wg.Wait()
+			assert.Equal(t, time.Second, r.Now(), name)
+			assert.Len(t, r.Times(), 1, name)
+		})
+	}
+}
+
+func TestAHoldPastTheDeadlineIsAHeldErrorAndATimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key := func(*http.Request) string { return "secret" }
+		r := newRig(t, httplimit.Config{Rate: perSecond(10), MaxAttempts: 1, Key: key}, first(429, "Retry-After: 30"))
+		r.get(site)
+		_, err := r.do(getWithin(t, time.Second))
+		var held *httplimit.HeldError
+		require.ErrorAs(t, err, &held)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, 30*time.Second, time.Until(held.Until))
+		assert.NotContains(t, err.Error(), "secret")
 	})
 }

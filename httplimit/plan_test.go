@@ -175,3 +175,31 @@ func TestTheHeadersDoNotSlowAClientThatObeysThem(t *testing.T) {
 		})
 	}
 }
+
+func TestNestedPlansAreBothReportedAndASpreadingClientKeepsToBoth(t *testing.T) {
+	perMinute, perHour := fixedPlan(ticker.Per(3, time.Minute), 3), fixedPlan(ticker.Per(1000, time.Hour), 1000)
+	nest := func(outer, inner func(string) (ticker.Rate, int)) func() *http.Response {
+		h := must(httplimit.NewPlanHandler(must(httplimit.NewPlanHandler(okHandler, inner, nil)), outer, nil))
+		return func() *http.Response {
+			w := httptest.NewRecorder()
+			h.ServeHTTP(w, &http.Request{})
+			return w.Result()
+		}
+	}
+	synctest.Test(t, func(t *testing.T) {
+		serve := nest(perMinute, perHour)
+		serve()
+		serve()
+		third := serve()
+		assert.Equal(t, `"token-bucket";q=3;w=60, "token-bucket-2";q=1000;w=3600`, third.Header.Get("RateLimit-Policy"))
+		assert.Equal(t, `"token-bucket";r=0;t=20, "token-bucket-2";r=997;t=4`, third.Header.Get("RateLimit"))
+
+		for _, serve := range []func() *http.Response{nest(perMinute, perHour), nest(perHour, perMinute)} {
+			r := newRig(t, httplimit.Config{Rate: perSecond(100), Spread: true, MaxAttempts: 1}, func(int, *http.Request) *http.Response { return serve() })
+			for range 10 {
+				assert.Equal(t, 200, r.get(site))
+			}
+			assert.Equal(t, 3*time.Minute, r.Now())
+		}
+	})
+}

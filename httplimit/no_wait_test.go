@@ -1,0 +1,112 @@
+package httplimit_test
+
+import (
+	"net/http"
+	"slices"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/drip/drip/httplimit"
+	"github.com/drip/drip/ticker"
+)
+
+func TestABareRefusalThatClearsInASecondEndsInASuccess(t *testing.T) {
+	for range 50 { // the backoff has jitter
+		synctest.Test(t, func(t *testing.T) {
+			clears := time.Now().Add(time.Second)
+			r := newRig(t, httplimit.Config{Rate: perSecond(100)}, func(int, *http.Request) *http.Response {
+				if time.Now().Before(clears) {
+					return response(429, "")
+				}
+				return response(200, "")
+			})
+			assert.Equal(t, 200, r.get(site))
+		})
+	}
+}
+
+func TestQuickRefusalsDoNotSpeedCallersUp(t *testing.T) {
+	for _, attempts := range []int{1, 3} {
+		synctest.Test(t, func(t *testing.T) {
+			const turn = 10 * time.Second
+			start := time.Now()
+			r := newRig(t, httplimit.Config{Rate: perSecond(100), MaxAttempts: attempts}, func(int, *http.Request) *http.Response {
+				if time.Since(start) < turn {
+					time.Sleep(400 * time.Millisecond)
+					return response(200, "")
+				}
+				time.Sleep(10 * time.Millisecond)
+				return response(429, "")
+			})
+			var callers sync.WaitGroup
+			for range 8 {
+				callers.Go(func() {
+					for r.Now() < 2*turn {
+						r.get(site)
+					}
+				})
+			}
+			callers.Wait()
+			sent := map[time.Duration]int{}
+			for _, at := range r.Times() {
+				sent[at.Truncate(2*time.Second)]++
+			}
+			assert.Equal(t, 40, sent[turn-2*time.Second])
+			for from, n := range sent {
+				assert.LessOrEqual(t, n, 40, from)
+			}
+		})
+	}
+}
+
+func TestRefusalsOfOneRequestAfterAnotherHoldTheKeyUntilASuccess(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var holds []time.Duration
+		r := newRig(t, httplimit.Config{
+			Rate: ticker.Unlimited(), MaxAttempts: 1,
+			OnHold: func(_ *http.Request, d time.Duration) { holds = append(holds, d) },
+		}, func(n int, _ *http.Request) *http.Response {
+			if n == 11 {
+				return response(200, "")
+			}
+			return response(429, "")
+		})
+		for range 13 {
+			r.get(site)
+		}
+		assert.Equal(t, ms(500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000, 500), holds)
+		assert.Equal(t, ms(0, 0, 500, 1500), r.Times()[:4])
+	})
+}
+
+func TestOneRequestThatIsAlwaysRefusedHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, httplimit.Config{Rate: ticker.Unlimited(), MaxAttempts: 10}, func(_ int, req *http.Request) *http.Response {
+			if req.URL.Path == "/bad" {
+				return response(429, "")
+			}
+			return response(200, "")
+		})
+		assert.Equal(t, 429, r.get(site+"bad"))
+		times := r.Times()
+		assert.LessOrEqual(t, times[9]-times[8], time.Minute)
+		assert.Equal(t, 200, r.get(site))
+		assert.Equal(t, times[9], r.Now())
+	})
+}
+
+func TestRefusalsOfRequestsThatWereSentTogetherHoldNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, httplimit.Config{Rate: ticker.Unlimited(), MaxAttempts: 1}, func(int, *http.Request) *http.Response {
+			time.Sleep(time.Second)
+			return response(429, "")
+		})
+		r.getTogether(20, site)
+		r.get(site)
+		assert.Equal(t, time.Second, slices.Max(r.Times()))
+	})
+}
