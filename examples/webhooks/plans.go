@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -59,18 +57,23 @@ func (p *plans) String() string {
 
 func parsePlans(text []byte) (map[string]pool.Limit, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff")) // some editors start a file with this mark
-	// Each plan is decoded on its own, so that an error can name its customer.
-	var written map[string]json.RawMessage
-	if err := json.Unmarshal(text, &written); err != nil {
-		if syntax := new(json.SyntaxError); errors.As(err, &syntax) {
-			return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
-		}
+	if err, syntax := json.Unmarshal(text, new(json.RawMessage)), new(json.SyntaxError); errors.As(err, &syntax) {
+		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:max(syntax.Offset-1, 0)], []byte("\n")), err)
+	}
+	// Decoding into a map would silently keep the last of a customer's plans, so they are read one by one.
+	d := json.NewDecoder(bytes.NewReader(text))
+	if first, err := d.Token(); err != nil || first != json.Delim('{') {
 		return nil, errors.New(`want an object, such as {"*": "20/s"}`)
 	}
 	limits := map[string]pool.Limit{}
-	for _, name := range slices.Sorted(maps.Keys(written)) {
+	for d.More() {
+		key, err := d.Token()
+		if err != nil {
+			return nil, err
+		}
+		name := fmt.Sprint(key)
 		var l pool.Limit
-		if err := json.Unmarshal(written[name], &l); err != nil {
+		if err := d.Decode(&l); err != nil {
 			return nil, fmt.Errorf("the plan for %q: %w", name, err)
 		}
 		if l == (pool.Limit{}) { // which would have the pool refuse all of the customer's events

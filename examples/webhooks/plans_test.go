@@ -50,6 +50,9 @@ func TestABadFileIsRefusedWithItsCause(t *testing.T) {
 		`{"*": "1/s", "acme": null}`:             `the plan for "acme": want a rate`,
 		`{"*": "no limit"}`:                      `want a rate, or "unlimited"`,
 		`{"*": "1/s", "a": "1/s", "A": "2/min"}`: `"a" has two plans`,
+		`{"a": "1/s", "*": "1/s", "a": "2/min"}`: `"a" has two plans`,
+		`{"*": "1/s", "*": "1/s"}`:               `"*" has two plans`,
+		`{"*": "1/s"} {"*": "2/s"}`:              "line 1: invalid character '{'",
 	} {
 		_, err := parsePlans([]byte(text))
 		assert.ErrorContains(t, err, cause, text)
