@@ -2,11 +2,13 @@ package pool
 
 import (
 	"fmt"
+	"math/big"
 	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/numeral"
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/ticker"
 )
@@ -14,24 +16,31 @@ import (
 // maxLimitText leaves room for the longest rate and a burst.
 const maxLimitText = 512
 
+// burstWords come between a rate and its burst: "burst=", "with a burst of".
+const burstWords = `(?:(?:with|and) )?(?:a )?bursts?(?: size)?(?: of)?(?: up to)? ?[=:]? ?`
+
 // These match text in lower case with single spaces.
 var (
 	leakyCall = regexp.MustCompile(`^leaky ?bucket ?\((.*)\)$`)
-	tokenCall = regexp.MustCompile(`^token ?bucket ?\((.*?),(?: ?burst ?[=:]?)? ?([^,]*?) ?\)$`)
-	withBurst = regexp.MustCompile(`^(.*?)[ ,;]*burst ?[=:]? ?(.*)$`)
-	digits    = regexp.MustCompile(`^\+?\d+(?:_\d+)*$`)
+	// The ways to write a token bucket, each with its rate and its burst as submatches.
+	tokenForms = []*regexp.Regexp{
+		regexp.MustCompile(`^token ?bucket ?\((.*?\D), ?(?:` + burstWords + `)?(.*?) ?\)$`),
+		regexp.MustCompile(`^(.*?)[ ,;]*\( ?` + burstWords + `(.*?) ?\)$`),
+		regexp.MustCompile(`^(.*?)[ ,;]*` + burstWords + `(.*)$`),
+	}
+	millionsOrMinutes = regexp.MustCompile(`^(` + numeral.Digits + `)m$`)
 )
 
 // ParseLimit reads a limit, in any letter case and spacing:
 //
 //	100/s                 a leaky bucket
-//	100/s burst 20        a token bucket; also "100/s, burst=20"
+//	100/s burst 20        a token bucket; also "100/s (burst 20)", "100/s with a burst of 20"
 //	unlimited             a leaky bucket that never makes a job wait
 //	no limit              the zero Limit
 //
-// The rate is anything that [ticker.ParseRate] reads. It also reads what [Limit.String]
-// returns, such as "TokenBucket(100/s, 20)". Empty text is refused, and so is text
-// longer than 512 bytes. Errors match [ticker.ErrInvalid].
+// The rate is anything that [ticker.ParseRate] reads, and the burst is written like its
+// count. It also reads what [Limit.String] returns, such as "TokenBucket(100/s, 20)".
+// Empty text is refused, and so is text longer than 512 bytes. Errors match [ticker.ErrInvalid].
 func ParseLimit(s string) (Limit, error) {
 	if len(s) > maxLimitText {
 		return Limit{}, invalid.Value("limit", fmt.Sprintf("%d bytes of text", len(s)), fmt.Sprintf("at most %d", maxLimitText))
@@ -40,7 +49,7 @@ func ParseLimit(s string) (Limit, error) {
 	if text == (Limit{}).String() {
 		return Limit{}, nil
 	}
-	for _, pattern := range []*regexp.Regexp{tokenCall, withBurst} {
+	for _, pattern := range tokenForms {
 		if m := pattern.FindStringSubmatch(text); m != nil {
 			return parseBucket(tokenBucket, m[1], m[2])
 		}
@@ -53,12 +62,26 @@ func parseBucket(k kind, rate, burst string) (Limit, error) {
 	if err != nil {
 		return Limit{}, err
 	}
-	n, err := strconv.Atoi(strings.ReplaceAll(burst, "_", ""))
-	l := Limit{k, r, n}
-	if err != nil || !digits.MatchString(burst) || !l.valid() {
-		return Limit{}, invalid.Value("burst", strconv.Quote(burst), fmt.Sprintf("a whole number from 1 to %d", pace.MaxTokens))
+	n, want := parseBurst(burst)
+	if want != "" {
+		return Limit{}, invalid.Value("burst", strconv.Quote(burst), want)
 	}
-	return l, nil
+	return Limit{k, r, n}, nil
+}
+
+// parseBurst reads a burst, or says what it wanted instead.
+func parseBurst(s string) (burst int, want string) {
+	if m := millionsOrMinutes.FindStringSubmatch(s); m != nil {
+		return 0, fmt.Sprintf(`the count in digits, as this is ambiguous: %[1]s million, or what the rate gives in %[1]s min`, m[1])
+	}
+	n, want := numeral.Count(s)
+	if want != "" {
+		return 0, want
+	}
+	if !n.IsInt() || n.Sign() <= 0 || n.Cmp(big.NewRat(pace.MaxTokens, 1)) > 0 {
+		return 0, fmt.Sprintf("a whole number from 1 to %d", pace.MaxTokens)
+	}
+	return int(n.Num().Int64()), ""
 }
 
 // Set sets l from text, as [ParseLimit] reads it. On an error l is unchanged.

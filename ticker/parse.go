@@ -1,6 +1,7 @@
 package ticker
 
 import (
+	"cmp"
 	"fmt"
 	"math/big"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/numeral"
 	"github.com/drip/drip/internal/pace"
 )
 
@@ -33,28 +35,27 @@ var units = []struct {
 	{time.Nanosecond, []string{"ns", "nanosecond", "nanoseconds"}},
 }
 
-const (
-	number = `(?:\d+(?:_\d+)*(?:\.\d*)?|\.\d+)(?:e[+-]?\d{1,2})?`
-	noun   = `(?:r|reqs?|requests?|calls?|jobs?|ops?|tokens?)?`
-)
-
+// These match text in lower case with single spaces.
 var (
-	// "10 req/2s", "10 per hour", "10 a day" or "10 rpm": a count, then a span or its initial.
-	ratePattern = regexp.MustCompile(`^([+-]?` + number + `) ?(?:` + noun + ` ?(?:/|per|every|an? ) ?(.+)|[rqt]p([smhd]))$`)
+	// A count, then a span or its initial: "10 req/2s", "10 per hour", "10 a day", "10 rpm".
+	ratePattern = regexp.MustCompile(`^(.+?) ?(?:(?:/|per|every|an? | (?:each|in|within)(?: an?)? ) ?([^\pL ].*|\pL+)|[rqt]p([smhd]))$`)
 	// One term of a span: "min", "250ms", or the "1h" of "1h30m".
-	termPattern = regexp.MustCompile(`^(` + number + `)? ?(\pL+) ?`)
-	bareNumber  = regexp.MustCompile(`^` + number + `$`)
-	digitComma  = regexp.MustCompile(`\d,\d`)
+	termPattern = regexp.MustCompile(`^(` + numeral.Digits + `)? ?(\pL+) ?`)
+	bareNumber  = regexp.MustCompile(`^` + numeral.Digits + `k?$`)
 )
 
 // ParseRate reads a rate as people type one, in any letter case and spacing:
 //
-//	100/s   100/sec   5000 per hour   10/2m   1/250ms   1/1h30m
-//	0.5/s   1000/day  600 rpm         10r/s   unlimited
+//	100/s     5,000 requests per hour   100 in 15 minutes   1/1h30m    600 rpm
+//	0.5/s     1 000/h                   every 5s            1/250ms    90K TPM
+//	1M/day    14 emails/s               10/2m               10r/s      unlimited
 //
-// Spans run from nanoseconds to weeks, and "m" is a minute. A number with no
-// span, or with a comma in it, is ambiguous and is refused, as is text longer
-// than 256 bytes. A number with more digits than a Rate can hold, such as
+// Spans run from nanoseconds to weeks. An "m" is a million in the count, and a minute
+// in the span. A comma marks thousands in "1,500", and decimals in "1,5" or "0,125".
+//
+// What has two readings is refused, with both in the error: "10.000/day", or a number
+// with no span. So is a word that could change the number, as in "10 MB/s", and text
+// longer than 256 bytes. A number with more digits than a Rate can hold, such as
 // 1.6666666666666667, is rounded by a part in 10¹⁵ at most. Errors match [ErrInvalid].
 func ParseRate(s string) (Rate, error) {
 	if len(s) > maxRateText {
@@ -72,23 +73,27 @@ func parseRate(s string) (r Rate, want string) {
 	switch {
 	case s == "unlimited":
 		return Unlimited(), ""
-	case digitComma.MatchString(s):
-		return r, `no comma, which is ambiguous: it may mark thousands or decimals; write "1000/min" or "1.5/min"`
 	case bareNumber.MatchString(s):
 		return r, fmt.Sprintf(`a unit of time, as a number alone is ambiguous: "%[1]s/s", "%[1]s/min" or "%[1]s/h"`, s)
+	case strings.HasPrefix(s, "every"):
+		s = "1 " + s
 	}
 	m := ratePattern.FindStringSubmatch(s)
 	if m == nil {
 		return r, `a count per span, such as "100/s", "5000 per hour" or "10/2m", or "unlimited"`
 	}
-	count, span := decimal(m[1]), parseSpan(m[2]+m[3])
-	switch {
-	case span == nil:
-		return r, `a span in ns, us, ms, s, min, h, days or weeks, such as "s" or "250ms"`
-	case count.Sign() <= 0 || span.Sign() == 0:
+	n, want := numeral.Count(m[1])
+	if want != "" {
+		return r, want
+	}
+	span, want := parseSpan(m[2] + m[3])
+	if want != "" {
+		return r, want
+	}
+	if n.Sign() <= 0 || span.Sign() <= 0 {
 		return r, `a positive count per positive span, or "unlimited"`
 	}
-	perNano := count.Quo(count, span)
+	perNano := n.Quo(n, span)
 	if !fits(perNano) {
 		if perNano = simplified(perNano); !fits(perNano) {
 			return r, "fewer digits: in lowest terms, the count and the span in nanoseconds must each fit in 63 bits"
@@ -120,25 +125,26 @@ func simplest(lo, hi *big.Rat) *big.Rat {
 	return whole.Add(whole, rest.Inv(rest))
 }
 
-// parseSpan returns a span in nanoseconds, or nil.
-func parseSpan(s string) *big.Rat {
-	sum := new(big.Rat)
+// parseSpan returns a span in nanoseconds, or says what it wanted instead.
+func parseSpan(s string) (span *big.Rat, want string) {
+	// What Go prints for a Duration has one reading, even if it is "1.125s".
+	if d, err := time.ParseDuration(s); err == nil && d.String() == s {
+		return big.NewRat(int64(d), 1), ""
+	}
+	span = new(big.Rat)
 	for rest := s; rest != ""; {
 		m := termPattern.FindStringSubmatch(rest)
-		if m == nil || m[1] == "" && m[0] != s { // only a lone unit may go without a number
-			return nil
+		if m == nil || unitNamed(m[2]) == 0 || m[1] == "" && m[0] != s { // only a lone unit may go without a number
+			return nil, `a span in ns, us, ms, s, min, h, days or weeks, such as "s", "250ms" or "30 days"`
 		}
-		term := big.NewRat(int64(unitNamed(m[2])), 1)
-		if term.Sign() == 0 {
-			return nil
+		n, want := numeral.Number(cmp.Or(m[1], "1"))
+		if want != "" {
+			return nil, want
 		}
-		if m[1] != "" {
-			term.Mul(term, decimal(m[1]))
-		}
-		sum.Add(sum, term)
+		span.Add(span, n.Mul(n, big.NewRat(int64(unitNamed(m[2])), 1)))
 		rest = rest[len(m[0]):]
 	}
-	return sum
+	return span, ""
 }
 
 func unitNamed(name string) time.Duration {
@@ -148,10 +154,4 @@ func unitNamed(name string) time.Duration {
 		}
 	}
 	return 0
-}
-
-// decimal converts text that matched the number pattern, which cannot fail.
-func decimal(s string) *big.Rat {
-	n, _ := new(big.Rat).SetString(strings.ReplaceAll(s, "_", ""))
-	return n
 }

@@ -42,6 +42,45 @@ var spellings = map[string]ticker.Rate{
 	"10r/s":                   perSecond(10),
 	"30R/M":                   ticker.Per(30, time.Minute),
 	"Unlimited":               ticker.Unlimited(),
+
+	"5,000 requests per hour": ticker.Per(5000, time.Hour),
+	"1,000,000/day":           ticker.Per(1e6, day),
+	"1.000.000/day":           ticker.Per(1e6, day),
+	"1 000/h":                 ticker.Per(1000, time.Hour),
+	"1\u202f000/h":            ticker.Per(1000, time.Hour),
+	"10'000/h":                ticker.Per(10_000, time.Hour),
+	"1,000.5/s":               ticker.Per(2001, 2*time.Second),
+	"1.000,5/s":               ticker.Per(2001, 2*time.Second),
+	"0,5/s":                   ticker.Per(30, time.Minute),
+	"1,25/s":                  ticker.Per(75, time.Minute),
+	"0,125/s":                 ticker.Per(1, 8*time.Second),
+	"0.125/s":                 ticker.Per(1, 8*time.Second),
+	"1.5/s":                   ticker.Per(90, time.Minute),
+	"1.125e3/s":               perSecond(1125),
+	"1/3,600s":                ticker.Per(1, time.Hour),
+	"1/0,5 s":                 perSecond(2),
+	"1/1.125s":                ticker.Per(1, 1125*time.Millisecond), // as Go prints that Duration
+
+	"10k/day":                ticker.Per(10_000, day),
+	"2.5 K a day":            ticker.Per(2500, day),
+	"90K TPM":                ticker.Per(90_000, time.Minute),
+	"1M/day":                 ticker.Per(1e6, day),
+	"1m/m":                   ticker.Per(1e6, time.Minute),
+	"2 million tokens a day": ticker.Per(2e6, day),
+
+	"14 emails/s":              perSecond(14),
+	"1 email per second":       perSecond(1),
+	"10 queries per second":    perSecond(10),
+	"10 keys/s":                perSecond(10),
+	"10messages/s":             perSecond(10),
+	"10 permits per second":    perSecond(10),
+	"10 API calls each second": perSecond(10),
+	"40k input tokens/min":     ticker.Per(40_000, time.Minute),
+	"100 in 15 minutes":        ticker.Per(400, time.Hour),
+	"100 logins in an hour":    ticker.Per(100, time.Hour),
+	"1 in 1 min 30 s":          ticker.Per(40, time.Hour),
+	"every 5s":                 ticker.Per(12, time.Minute),
+	"Every minute":             ticker.Per(1, time.Minute),
 }
 
 func TestParseRateReadsWhatPeopleType(t *testing.T) {
@@ -55,25 +94,31 @@ func TestParseRateReadsWhatPeopleType(t *testing.T) {
 func TestParseRateSaysWhatIsWrong(t *testing.T) {
 	for text, why := range map[string]string{
 		"100":                    `a number alone is ambiguous: "100/s"`,
-		"1,000/min":              "it may mark thousands or decimals",
-		"0,5/s":                  "it may mark thousands or decimals",
+		"10k":                    `a number alone is ambiguous: "10k/s"`,
 		"":                       "a count per span",
 		"fast":                   "a count per span",
-		"1 0/s":                  "a count per span",
-		"NaN/s":                  "a count per span",
+		"every":                  "a count per span",
+		"per second":             "a count per span",
+		"10min 5s":               "a count per span",
+		"1 0/s":                  `in place of "1 0"`,
+		"1,000,00/s":             `in place of "1,000,00"`,
+		"1.000.5/s":              `in place of "1.000.5"`,
+		"10-20/s":                "a count such as",
+		"50%/s":                  "a count such as",
+		"NaN/s":                  "a count such as",
 		"0/s":                    "positive",
 		"-1/s":                   "positive",
 		"1/0s":                   "positive",
-		"1/-1s":                  "a span in",
+		"1/-1s":                  "positive",
 		"1/month":                "a span in",
 		"1/5":                    "a span in",
-		"1/h m":                  "a span in",
+		"1/1h m":                 "a span in",
 		"1e99/s":                 "fewer digits",
 		strings.Repeat("9", 1e6): "at most 256",
 	} {
 		_, err := ticker.ParseRate(text)
 		assert.ErrorIs(t, err, ticker.ErrInvalid)
-		assert.ErrorContains(t, err, why)
+		assert.ErrorContains(t, err, why, "%.20q", text)
 	}
 }
 
@@ -127,6 +172,11 @@ func FuzzParseRate(f *testing.F) {
 			return
 		}
 		requireRoundTrip(t, r)
+		if spaced := " " + strings.ReplaceAll(strings.ToUpper(text), " ", "\t ") + "\r\n"; len(spaced) <= 256 {
+			again, err := ticker.ParseRate(spaced)
+			require.NoError(t, err)
+			require.Equal(t, r, again)
+		}
 	})
 }
 
