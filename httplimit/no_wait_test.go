@@ -1,6 +1,7 @@
 package httplimit_test
 
 import (
+	"math/rand/v2"
 	"net/http"
 	"slices"
 	"sync"
@@ -108,5 +109,29 @@ func TestRefusalsOfRequestsThatWereSentTogetherHoldNothing(t *testing.T) {
 		r.getTogether(20, site)
 		r.get(site)
 		assert.Equal(t, time.Second, slices.Max(r.Times()))
+	})
+}
+
+func TestAServerThatRefusesOneInTwentyAtRandomStillGetsMostOfTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var (
+			mu     sync.Mutex
+			source = rand.New(rand.NewPCG(1, 2))
+			served int
+		)
+		load(t, httplimit.Config{Rate: perSecond(100)}, func(int, *http.Request) *http.Response {
+			defer time.Sleep(5 * time.Millisecond)
+			mu.Lock()
+			defer mu.Unlock()
+			if source.IntN(20) == 0 {
+				return response(429, "")
+			}
+			served++
+			return response(200, "")
+		})
+		time.Sleep(time.Minute)
+		mu.Lock()
+		defer mu.Unlock()
+		assert.Greater(t, served, 60*80)
 	})
 }
