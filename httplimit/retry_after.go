@@ -20,7 +20,10 @@ import (
 // Quotas are read from the RateLimit header of the IETF drafts, and from the
 // Remaining and Reset or Reset-After headers that begin with RateLimit-,
 // X-RateLimit-, X-Rate-Limit-, X-User-Limit-24hour- or X-App-Limit-24hour-. They
-// are not read from a response that came out of a cache.
+// are not read from a response that came out of a cache. A Reset is a wait, a date,
+// or a Unix time: in seconds from 10⁸, and in milliseconds from 10¹¹. Headers such
+// as X-RateLimit-Reset-Requests are not read, since they say when a quota is full
+// again, and not when the next request may go.
 //
 // So a success can ask for a wait too. Dates and Unix times are measured against
 // the Date header if there is one, since the two clocks differ. The wait is never

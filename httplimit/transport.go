@@ -36,7 +36,7 @@ func NewTransport(cfg Config) (*Transport, error) {
 //   - a 429, a 403 that asks for a wait or reports a used-up quota, and the
 //     throttling errors of AWS, GitHub and Google. Any request is retried.
 //   - a 503 or 529. Only a request that net/http deems safe to repeat is retried:
-//     GET, HEAD, OPTIONS, TRACE, or one with an Idempotency-Key.
+//     GET, HEAD, OPTIONS, TRACE, or one with an Idempotency-Key or X-Idempotency-Key.
 //
 // A refusal's X-Should-Retry or Stripe-Should-Retry header overrules that. OpenAI's
 // 429 for an account that is out of credit is not a refusal. A body is sent again
@@ -45,7 +45,8 @@ func NewTransport(cfg Config) (*Transport, error) {
 //
 // A wait that cannot end by the request's deadline, or by its client's Timeout, is
 // given up at once, and so is a hold of more than MaxWait. A request that has been
-// refused then gets that refusal. One not yet sent gets an error that matches
+// refused then gets that refusal, whose body may have been cut short at about 16 KiB
+// to free its connection. One not yet sent gets an error that matches
 // context.DeadlineExceeded, or a [*HeldError], or both.
 func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.RoundTripVia(req, t.cfg.Base.RoundTrip)

@@ -1,26 +1,49 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
 	"github.com/drip/drip/internal/ratetest"
+	"github.com/drip/drip/pool"
 )
 
-func TestAUsedUpRouteHoldsOnlyItself(t *testing.T) {
-	timed(t, ms(0, 0, 30_000), func(t *testing.T, log *ratetest.Log) {
-		client := &http.Client{Transport: must(transportByRoute(site(func(w http.ResponseWriter, _ *http.Request) {
+func TestAPoolOfDeletesWaitsOutA429AndSendsA404Once(t *testing.T) {
+	timed(t, ms(0, 5000, 5000), func(t *testing.T, log *ratetest.Log) {
+		client := &http.Client{Transport: site(func(w http.ResponseWriter, req *http.Request) {
+			if log.Add(); log.Now() == 0 {
+				w.Header().Set("Retry-After", "5")
+				w.WriteHeader(http.StatusTooManyRequests)
+			} else if req.URL.Path == "/gone" {
+				w.WriteHeader(http.StatusNotFound)
+			}
+		})}
+		p := must(pool.New(func(ctx context.Context, url string) error {
+			return deleteURL(ctx, client, url)
+		}, pool.Config[string]{Workers: 1, MaxAttempts: 3}))
+		assert.NoError(t, p.Do(t.Context(), "http://api.test/here"))
+		assert.ErrorContains(t, p.Do(t.Context(), "http://api.test/gone"), "404")
+		assert.Empty(t, must(p.Shutdown(t.Context())))
+	})
+}
+
+func TestTheSixthRequestWaitsForABodyToBeClosed(t *testing.T) {
+	timed(t, ms(0, 100, 200, 300, 400, 60_000), func(_ *testing.T, log *ratetest.Log) {
+		client := &http.Client{Transport: must(fiveAtOnce(site(func(w http.ResponseWriter, _ *http.Request) {
 			log.Add()
-			w.Header().Set("RateLimit", `"route";r=0;t=30`)
+			io.WriteString(w, "page")
 		})))}
-		for _, path := range []string{"/search", "/users", "/search"} {
-			assert.NoError(t, must(client.Get("http://api.test"+path)).Body.Close())
+		for range 6 {
+			resp := must(client.Get("http://api.test/"))
+			time.AfterFunc(time.Minute, func() { resp.Body.Close() })
 		}
 	})
 }
