@@ -2,10 +2,12 @@ package riverlimit_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
 
+	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 
 	"github.com/drip/drip/contrib/riverlimit"
@@ -29,10 +31,10 @@ func ExampleNewMiddleware() {
 	}
 	for _, kind := range []string{"email", "email", "resize"} {
 		err := limits.Work(context.Background(), &rivertype.JobRow{Kind: kind}, func(context.Context) error { return nil })
-		fmt.Println(kind, err)
+		fmt.Println(kind, "snoozed:", errors.Is(err, &river.JobSnoozeError{}))
 	}
 	// Output:
-	// email <nil>
-	// email JobSnoozeError: 2s
-	// resize <nil>
+	// email snoozed: false
+	// email snoozed: true
+	// resize snoozed: false
 }

@@ -20,7 +20,9 @@ func TestTimeInRiversQueueCountsTowardMaxWait(t *testing.T) {
 	for _, c := range []struct{ maxWait, late, want time.Duration }{
 		{2 * time.Second, 0, 2 * time.Second},
 		{2 * time.Second, -time.Hour, 2 * time.Second},
-		{2 * time.Second, 1500 * time.Millisecond, 500 * time.Millisecond},
+		{0, 0, 1200 * time.Millisecond},
+		{2 * time.Second, 1100 * time.Millisecond, 2 * time.Second}, // no later than a poll
+		{2 * time.Second, 2600 * time.Millisecond, 500 * time.Millisecond},
 		{2 * time.Second, time.Hour, 200 * time.Millisecond},
 		{time.Minute, time.Hour, 6 * time.Second},
 		{time.Second, time.Hour, 200 * time.Millisecond},
@@ -62,4 +64,28 @@ func TestAddToRefusesAWaitThatRiverWouldTakeForAStuckJob(t *testing.T) {
 		assert.Len(t, c.river.Plugins, 1)
 	}
 	assert.ErrorIs(t, newRig(t, (&stub{}).config()).AddTo(nil), ticker.ErrInvalid)
+}
+
+func TestTheDefaultWaitSpansOneOfRiversPolls(t *testing.T) {
+	for want, cfg := range map[time.Duration]river.Config{
+		1200 * time.Millisecond: {},
+		320 * time.Millisecond:  {FetchPollInterval: 200 * time.Millisecond},
+		1750 * time.Millisecond: {Queues: map[string]river.QueueConfig{"slow": {FetchPollInterval: 1500 * time.Millisecond}}},
+		2 * time.Second:         {FetchPollInterval: time.Minute},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := newRig(t, riverlimit.Config{Limiter: func(string) (ticker.Limiter, error) { return silent{}, nil }})
+			require.NoError(t, r.AddTo(&cfg))
+			require.Error(t, r.work(t.Context(), "", 0, nil))
+			assert.Equal(t, want, r.Now())
+		})
+	}
+}
+
+// A silent limiter grants nothing, and does not say so early.
+type silent struct{}
+
+func (silent) WaitN(ctx context.Context, _ int) error {
+	<-ctx.Done()
+	return ctx.Err()
 }

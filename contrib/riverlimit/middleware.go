@@ -7,9 +7,16 @@
 // as fast as they can run. They take their permit then. With a limiter from
 // redislimit, the limit holds across all of your River clients.
 //
-// A worker may return pool.Throttled. As in a pool, the attempt fails and the
-// job's key is held for that long, in every process if its limiter is shared.
-// It may return pool.Permanent, which cancels the job.
+// A worker's error may have a pool's marks, and they mean the same here:
+//
+//   - pool.Permanent cancels the job.
+//   - pool.Requeue snoozes it.
+//   - pool.Throttled snoozes it, and holds its key for that long, in every process if the
+//     limiter is shared. With no wait named, the job backs off, and refusals of one job
+//     after another hold the key. A refusal fails the attempt only if the job has had 20
+//     and an hour has passed since the first, or if its MaxAttempts is 1.
+//
+// The counts that this needs are kept under "drip" in the job's metadata.
 package riverlimit
 
 import (
@@ -17,6 +24,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/riverqueue/river"
@@ -41,13 +49,19 @@ type Config struct {
 	// Cost returns the permits that a job takes. The default is 1.
 	Cost func(job *rivertype.JobRow) int
 
-	// MaxWait is the longest that a job waits in place, holding its worker. Time that
-	// it spent in River's queue counts toward it, so a backlog gives way to the jobs
-	// behind it. The default is 2 seconds.
+	// MaxWait is how long a job may wait in place, holding its worker. Time that it spent
+	// in a backlog counts toward it, so the backlog gives way to the jobs behind it.
 	//
-	// Keep it above River's FetchPollInterval, since snoozed jobs return in clumps
-	// that far apart. Keep it below RescueStuckJobsAfter less JobTimeout, or River may
-	// start a waiting job a second time; [Middleware.AddTo] checks that.
+	// Snoozed jobs return in clumps, one FetchPollInterval apart, so a shorter wait than
+	// that leaves some of the rate unused. A longer one only puts more jobs at risk: to
+	// River they are running, and a crash costs each an attempt. The default is just
+	// enough: 1.2 seconds with River's defaults, and never more than 2.
+	//
+	// A job that cheaper ones keep passing may wait longer, up to 10 minutes, and only
+	// one in each queue at a time. If a job's permits take longer to earn, raise MaxWait.
+	//
+	// Keep it below RescueStuckJobsAfter less JobTimeout, or River may start a waiting
+	// job a second time; [Middleware.AddTo] checks that.
 	MaxWait time.Duration
 
 	// KeepIdle is how long a key's limiter is kept after its last job. Keep it above
@@ -56,12 +70,14 @@ type Config struct {
 }
 
 // Middleware is worker middleware. [Middleware.AddTo] puts it in a river.Config's
-// Plugins, and it also works in a Middleware list.
+// Plugins. It also works in a Middleware list, where it assumes River's default timing.
 type Middleware struct {
 	river.MiddlewareDefaults
-	cfg     Config
-	lanes   lanes
-	lookups outage // of cfg.Limiter, which leaves a key with no lane to keep one in
+	cfg       Config
+	timing    atomic.Pointer[timing]
+	flows     flows
+	longWaits longWaits
+	lookups   outage // of cfg.Limiter, which leaves a key with no flow to keep one in
 }
 
 var _ rivertype.WorkerMiddleware = (*Middleware)(nil)
@@ -77,24 +93,30 @@ func NewMiddleware(cfg Config) (*Middleware, error) {
 	case cfg.KeepIdle < 0:
 		return nil, fmt.Errorf("%w KeepIdle: got %v, want zero or more", ticker.ErrInvalid, cfg.KeepIdle)
 	}
-	cfg.MaxWait = cmp.Or(cfg.MaxWait, 2*time.Second)
 	cfg.KeepIdle = cmp.Or(cfg.KeepIdle, 24*time.Hour)
-	return &Middleware{cfg: cfg, lanes: lanes{limiter: cfg.Limiter, keepIdle: cfg.KeepIdle, byKey: map[string]*lane{}}}, nil
+	m := &Middleware{
+		cfg:       cfg,
+		flows:     flows{limiter: cfg.Limiter, keepIdle: cfg.KeepIdle, byKey: map[string]*flow{}},
+		longWaits: longWaits{byQueue: map[string]*longWait{}},
+	}
+	m.timing.Store(timingFor(&river.Config{}, cfg.MaxWait))
+	return m, nil
 }
 
-// AddTo adds m to the Plugins of cfg, whose other fields are already set. River
-// counts a wait in place as running time, so AddTo refuses, with ticker.ErrInvalid,
-// a cfg under which a job that has waited could be taken for stuck and run twice.
+// AddTo adds m to the Plugins of cfg, whose other fields are already set, and fits m's
+// waits to them. River counts a wait in place as running time, so AddTo refuses, with
+// ticker.ErrInvalid, a cfg under which a job that has waited could be taken for stuck and
+// run twice. Clients whose timing differs should each have their own Middleware.
 func (m *Middleware) AddTo(cfg *river.Config) error {
 	if cfg == nil {
 		return fmt.Errorf("%w river.Config: got nil, want a pointer to one", ticker.ErrInvalid)
 	}
-	effective := cfg.WithDefaults()
-	rescue, timeout := effective.RescueStuckJobsAfter, max(effective.JobTimeout, 0)
-	if m.cfg.MaxWait >= rescue-timeout {
-		return fmt.Errorf("%w MaxWait: got %v, want less than River's RescueStuckJobsAfter (%v) minus its JobTimeout (%v)",
-			ticker.ErrInvalid, m.cfg.MaxWait, rescue, timeout)
+	t := timingFor(cfg, m.cfg.MaxWait)
+	if t.maxWait >= t.untilRescue {
+		return fmt.Errorf("%w MaxWait: got %v, want less than River's RescueStuckJobsAfter minus its JobTimeout, which is %v",
+			ticker.ErrInvalid, t.maxWait, t.untilRescue)
 	}
+	m.timing.Store(t)
 	cfg.Plugins = append(cfg.Plugins, m)
 	return nil
 }
@@ -102,22 +124,21 @@ func (m *Middleware) AddTo(cfg *river.Config) error {
 // Work runs doInner once the job has its permits, or else snoozes the job. That
 // includes a limiter that fails, as with ticker.ErrUnavailable. A cost that the limiter
 // can never grant fails the attempt, with ticker.ErrTooLarge or ticker.ErrInvalid.
-// An error from pool.Permanent cancels the job.
 func (m *Middleware) Work(ctx context.Context, job *rivertype.JobRow, doInner func(context.Context) error) error {
-	err := m.work(ctx, job, doInner)
-	if marked, ok := errors.AsType[permanent](err); ok && marked.Permanent() {
-		return river.JobCancel(err)
+	before := historyOf(job)
+	h := before
+	f, err := m.admit(ctx, job, &h)
+	if err == nil {
+		err = f.run(ctx, job, &h, doInner)
+	}
+	if h != before {
+		h.save(ctx)
 	}
 	return err
 }
 
-// permanent matches what pool.Permanent returns.
-type permanent interface {
-	error
-	Permanent() bool
-}
-
-func (m *Middleware) work(ctx context.Context, job *rivertype.JobRow, doInner func(context.Context) error) error {
+// admit returns job's flow once the job has its permits, or else the error to give River.
+func (m *Middleware) admit(ctx context.Context, job *rivertype.JobRow, h *history) (*flow, error) {
 	key, cost := "", 1
 	if m.cfg.Key != nil {
 		key = m.cfg.Key(job)
@@ -125,47 +146,54 @@ func (m *Middleware) work(ctx context.Context, job *rivertype.JobRow, doInner fu
 	if m.cfg.Cost != nil {
 		cost = m.cfg.Cost(job)
 	}
-	l, err := m.lanes.get(key)
+	f, err := m.flows.get(key)
 	if errors.Is(err, ticker.ErrUnavailable) {
-		return river.JobSnooze(m.lookups.backoff(ctx, key, err))
+		return nil, h.snooze(m.lookups.backoff(ctx, key, err))
 	} else if err != nil {
-		return fmt.Errorf("limiter for %q: %w", key, err)
+		return nil, limiterFault(key, err)
 	}
 	m.lookups.end()
-	patience := m.patience(job)
-	switch err := l.wait(ctx, cost, patience); {
-	case err == nil:
-		l.outage.end()
-	case errors.Is(err, ticker.ErrTooLarge), errors.Is(err, ticker.ErrInvalid):
-		return fmt.Errorf("limiter for %q: %w", key, err)
-	case ctx.Err() != nil: // the client is stopping, and the job is free for another
-		return river.JobSnooze(0)
-	case errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ticker.ErrUnavailable):
-		return river.JobSnooze(l.snooze(job, patience))
-	default:
-		return river.JobSnooze(max(l.heldFor(), 0) + l.outage.backoff(ctx, key, err))
-	}
 
-	err = doInner(ctx)
-	if throttled, ok := errors.AsType[*pool.ThrottledError](err); ok {
-		if unshared := l.hold(context.WithoutCancel(ctx), throttled.Wait); unshared != nil {
-			return errors.Join(err, fmt.Errorf("sharing the hold: %w", unshared))
+	t := m.timing.Load()
+	patience := t.patience(job)
+	err = f.wait(ctx, cost, patience)
+	if busy(err) && f.heldFor() == 0 && h.turnedAway() >= longWaitAfter && f.favorsCheaper(cost) {
+		err = m.longWaits.wait(ctx, job.Queue, f, cost, t.longWait())
+	}
+	var forecast time.Duration
+	if busy(err) && f.heldFor() == 0 && ctx.Err() == nil {
+		var ok bool
+		if forecast, ok = f.try(ctx, cost); ok {
+			err = nil
 		}
 	}
-	return err
+
+	switch held := f.heldFor(); {
+	case err == nil:
+		f.granted(cost)
+		return f, nil
+	case errors.Is(err, ticker.ErrTooLarge), errors.Is(err, ticker.ErrInvalid):
+		return nil, limiterFault(key, err)
+	case ctx.Err() != nil: // the client is stopping, and the job is free for another
+		return nil, h.snooze(0)
+	case !busy(err):
+		return nil, h.snooze(held + f.outage.backoff(ctx, key, err))
+	case held > 0:
+		return nil, h.snooze(held + f.book(min(spreadAfter(h.turnedAway()), resumeSpread), patience))
+	}
+	return nil, river.JobSnooze(f.stayAway(h.turnedAway(), patience, forecast))
 }
 
-// patience returns how long job may wait in place.
-//
-// River does not tell middleware how many workers are free. But a job that was
-// fetched late shows that its queue is backed up, and whatever is behind it needs
-// the worker, so lateness is taken off MaxWait. The least that is left spans the gap
-// between two fetches, so that a backlog still keeps the limiter busy.
-func (m *Middleware) patience(job *rivertype.JobRow) time.Duration {
-	var late time.Duration
-	if job.AttemptedAt != nil {
-		late = max(job.AttemptedAt.Sub(job.ScheduledAt), 0)
+// busy reports whether err says that a limiter works, but has no permits soon enough.
+func busy(err error) bool {
+	return errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, ticker.ErrUnavailable)
+}
+
+// limiterFault fails the attempt, or cancels the job if err is marked with pool.Permanent.
+func limiterFault(key string, err error) error {
+	err = fmt.Errorf("limiter for %q: %w", key, err)
+	if pool.MarksOf(err).Permanent {
+		return river.JobCancel(err)
 	}
-	least := max(m.cfg.MaxWait/10, 2*river.FetchCooldownDefault)
-	return min(max(m.cfg.MaxWait-late, least), m.cfg.MaxWait)
+	return err
 }

@@ -108,7 +108,7 @@ func TestNearJobsWaitInPlaceAndTheRestReturnInTurn(t *testing.T) {
 		}
 		require.NoError(t, r.work(t.Context(), "b", 0, nil))
 		wg.Wait()
-		assert.Equal(t, ms(400, 800, 1200), snoozes)
+		assert.Equal(t, ms(800, 1200, 1600), snoozes)
 		assert.Equal(t, ms(0, 0, 500, 1000, 1500), r.Times())
 	})
 }
@@ -134,21 +134,54 @@ func TestABacklogDrainsAtTheRateWithFewSnoozes(t *testing.T) {
 			wg.Wait()
 			require.NoError(t, ratetest.Check(r.Times(), float64(perMinute)/60, 1))
 			assert.Less(t, r.Now().Minutes(), 1.1*jobs/float64(perMinute), perMinute)
-			assert.LessOrEqual(t, slices.Max(snoozes), 16, perMinute)
+			assert.LessOrEqual(t, slices.Max(snoozes), 20, perMinute)
 		})
 	}
 }
 
-func TestThrottledFailsTheAttemptAndHoldsTheKey(t *testing.T) {
+func TestAFarOffPermitIsAskedForAgainSinceTheLimitMayBeRaised(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, riverlimit.Config{Limiter: meters(ticker.Per(1, 24*time.Hour), 1)})
+		require.NoError(t, r.work(t.Context(), "a", 0, nil))
+		for snoozes, most := range map[int]time.Duration{0: 5 * time.Second, 3: 40 * time.Second, 99: time.Hour} {
+			d, _ := snoozed(r.work(t.Context(), "a", snoozes, nil))
+			assert.LessOrEqual(t, d, most)
+			assert.Greater(t, d, most/2)
+		}
+	})
+}
+
+func TestABacklogReturnsSoonAfterACalendarsReset(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, riverlimit.Config{Limiter: func(string) (ticker.Limiter, error) { return ticker.NewCalendar(300, ticker.Daily(time.UTC)) }})
+		var wg sync.WaitGroup
+		for range 600 {
+			wg.Go(func() {
+				for snoozes := 0; assert.Less(t, snoozes, 60); snoozes++ {
+					d, again := snoozed(r.work(t.Context(), "a", snoozes, nil))
+					if !again {
+						return
+					}
+					time.Sleep(d)
+				}
+			})
+		}
+		wg.Wait()
+		assert.GreaterOrEqual(t, r.Times()[300], 24*time.Hour)
+		assert.LessOrEqual(t, r.Now(), 24*time.Hour+30*time.Second)
+	})
+}
+
+func TestThrottledSnoozesTheJobAndHoldsTheKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		shared, slowDown := &stub{}, pool.Throttled(nil, 10*time.Second)
 		r := newRig(t, shared.config())
-		require.Same(t, slowDown, r.work(t.Context(), "a", 0, slowDown))
+		require.Equal(t, river.JobSnooze(10*time.Second), r.work(t.Context(), "a", 0, slowDown))
 		assert.Equal(t, ms(10_000), shared.holds)
 
 		require.NoError(t, r.work(t.Context(), "b", 0, nil))
 		d, _ := snoozed(r.work(t.Context(), "a", 0, nil))
-		assert.Equal(t, 12*time.Second, d)
+		assert.Equal(t, 11200*time.Millisecond, d)
 		time.Sleep(9 * time.Second)
 		require.NoError(t, r.work(t.Context(), "a", 0, nil))
 		assert.Equal(t, ms(0, 0, 10_000), r.Times())
@@ -161,7 +194,7 @@ func TestThrottledFailsTheAttemptAndHoldsTheKey(t *testing.T) {
 
 func TestAHoldCatchesJobsThatAreAlreadyWaiting(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, riverlimit.Config{Limiter: meters(ticker.Per(10, time.Second), 1)})
+		r := newRig(t, riverlimit.Config{Limiter: meters(ticker.Per(10, time.Second), 1), MaxWait: 2 * time.Second})
 		var wg sync.WaitGroup
 		require.Error(t, r.Work(t.Context(), &rivertype.JobRow{Kind: "a"}, func(context.Context) error {
 			for range 3 {

@@ -3,7 +3,6 @@ package riverlimit
 import (
 	"context"
 	"log/slog"
-	"math/rand/v2"
 	"sync"
 	"time"
 )
@@ -36,7 +35,7 @@ func (o *outage) backoff(ctx context.Context, key string, err error) time.Durati
 	if report {
 		slog.WarnContext(ctx, "drip: snoozing jobs because their limiter failed", "key", key, "err", err)
 	}
-	return d - rand.N(d/2)
+	return jitter(d)
 }
 
 func (o *outage) end() {

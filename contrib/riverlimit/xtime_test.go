@@ -14,7 +14,7 @@ import (
 func TestJobsThatXTimeTurnsAwayReturnInTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, (&stub{err: errors.New("rate: Wait(n=1) would exceed context deadline")}).config())
-		for _, want := range ms(2000, 4000, 6000) {
+		for _, want := range ms(1200, 2400, 3600) {
 			got, _ := snoozed(r.work(t.Context(), "a", 5, nil))
 			assert.Equal(t, want, got)
 		}

@@ -31,7 +31,13 @@ type report struct{ Fails string }
 
 func (report) Kind() string { return "report" }
 
+// A dnsError is another library's error, with a method that a pool does not obey.
+type dnsError struct{ error }
+
+func (dnsError) Permanent() bool { return true }
+
 var failures = map[string]error{
+	"foreign":   dnsError{errors.New("no such host")},
 	"plain":     errors.New("try again"),
 	"permanent": pool.Permanent(errors.New("no such address")),
 	"wrapped":   fmt.Errorf("sending: %w", pool.Permanent(errors.New("no such address"))),
@@ -47,12 +53,15 @@ func (goClock) NowOrNil() *time.Time { return new(time.Now()) }
 type queue struct {
 	t               *testing.T
 	cfg             *river.Config
+	path            string
+	db              *sql.DB
 	client          *river.Client[*sql.Tx]
 	emails, reports *ratetest.Log
+	opts            river.InsertOpts // of the jobs inserted from now on
 }
 
 func newQueue(t *testing.T) *queue {
-	q := &queue{t: t, emails: ratetest.NewLog(), reports: ratetest.NewLog(), cfg: &river.Config{
+	q := &queue{t: t, path: ":memory:", emails: ratetest.NewLog(), reports: ratetest.NewLog(), cfg: &river.Config{
 		Queues:   map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: 10}},
 		Workers:  river.NewWorkers(),
 		Logger:   slog.New(slog.DiscardHandler),
@@ -60,6 +69,7 @@ func newQueue(t *testing.T) *queue {
 		TestOnly: true,
 		Test:     river.TestConfig{Time: goClock{}},
 	}}
+	q.opts.MaxAttempts = 2
 	river.AddWorker(q.cfg.Workers, river.WorkFunc(func(context.Context, *river.Job[email]) error {
 		q.emails.Add()
 		return nil
@@ -91,12 +101,15 @@ func meter(t *testing.T, r ticker.Rate) ticker.Limiter {
 
 // start runs the client, with jobs waiting for it, until the test ends.
 func (q *queue) start(jobs ...river.JobArgs) {
-	db, err := openSQLite(":memory:")
+	db, err := openSQLite(q.path)
 	require.NoError(q.t, err)
 	q.t.Cleanup(func() { assert.NoError(q.t, db.Close()) })
+	q.db = db
 	q.client, err = newClient(q.t.Context(), riversqlite.New(db), q.cfg)
 	require.NoError(q.t, err)
-	q.insert(jobs...)
+	if len(jobs) > 0 {
+		q.insert(jobs...)
+	}
 	require.NoError(q.t, q.client.Start(context.Background()))
 	q.t.Cleanup(func() { assert.NoError(q.t, q.client.StopAndCancel(context.Background())) })
 }
@@ -104,7 +117,7 @@ func (q *queue) start(jobs ...river.JobArgs) {
 func (q *queue) insert(jobs ...river.JobArgs) {
 	var params []river.InsertManyParams
 	for _, job := range jobs {
-		params = append(params, river.InsertManyParams{Args: job, InsertOpts: &river.InsertOpts{MaxAttempts: 2}})
+		params = append(params, river.InsertManyParams{Args: job, InsertOpts: new(q.opts)})
 	}
 	_, err := q.client.InsertMany(q.t.Context(), params)
 	require.NoError(q.t, err)
@@ -118,6 +131,11 @@ func (q *queue) outcomes() (outcomes []string) {
 		outcomes = append(outcomes, fmt.Sprint(job.State, " ", job.Attempt))
 	}
 	return outcomes
+}
+
+func (q *queue) count(state string) (n int) {
+	require.NoError(q.t, q.db.QueryRowContext(q.t.Context(), "SELECT count(*) FROM river_job WHERE state = ?", state).Scan(&n))
+	return n
 }
 
 func emails(n int) []river.JobArgs { return slices.Repeat([]river.JobArgs{email{}}, n) }
@@ -169,10 +187,10 @@ func TestAPermanentErrorCancelsTheJobAndAnyOtherIsRetried(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		q := newQueue(t)
 		require.NoError(t, limitEmails(t, nil, 0).AddTo(q.cfg))
-		q.start(report{"permanent"}, report{"wrapped"}, report{"plain"})
+		q.start(report{"permanent"}, report{"wrapped"}, report{"plain"}, report{"foreign"})
 		time.Sleep(5 * time.Second)
-		assert.Equal(t, []string{"cancelled 1", "cancelled 1", "discarded 2"}, q.outcomes())
-		assert.Len(t, q.reports.Times(), 4)
+		assert.Equal(t, []string{"cancelled 1", "cancelled 1", "discarded 2", "discarded 2"}, q.outcomes())
+		assert.Len(t, q.reports.Times(), 6)
 	})
 }
 

@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drip/drip/contrib/riverlimit"
+	"github.com/drip/drip/internal/ratetest"
+	"github.com/drip/drip/ticker"
+)
+
+func TestACostlyJobRunsAmongAStreamOfCheapOnes(t *testing.T) {
+	for _, tokens := range []int{5000, 90_000} {
+		synctest.Test(t, func(t *testing.T) {
+			quota, err := ticker.NewMeter(ticker.Per(90_000, time.Minute), 90_000)
+			require.NoError(t, err)
+			require.NoError(t, quota.WaitN(t.Context(), 90_000))
+			// Two clients share the limit, and only one ever sees the costly job.
+			costly, cheap := newQueue(t), newQueue(t)
+			ran := make(chan struct{})
+			for _, q := range []*queue{costly, cheap} {
+				limits, err := riverlimit.NewMiddleware(riverlimit.Config{
+					Limiter: func(string) (ticker.Limiter, error) { return quota, nil },
+					Cost: func(job *rivertype.JobRow) int {
+						var args call
+						assert.NoError(t, json.Unmarshal(job.EncodedArgs, &args))
+						return args.Tokens
+					},
+				})
+				require.NoError(t, err)
+				require.NoError(t, limits.AddTo(q.cfg))
+				q.workCalls(func(job *river.Job[call]) error {
+					if job.Args.Tokens == tokens {
+						close(ran)
+					}
+					return nil
+				})
+			}
+			cheap.start(call{1000}, call{1000}, call{1000})
+			costly.start(call{tokens})
+			for done := false; !done; {
+				require.Less(t, costly.reports.Now(), 4*time.Minute)
+				cheap.insert(call{1000}, call{1000})
+				select {
+				case <-ran:
+					done = true
+				case <-time.After(time.Second):
+				}
+			}
+			t.Log(tokens, "tokens ran after", costly.reports.Now())
+			before := len(cheap.reports.Times())
+			time.Sleep(20 * time.Second)
+			assert.Greater(t, len(cheap.reports.Times()), before, "the cheap ones carry on")
+		})
+	}
+}
+
+// A remote limiter has redislimit's methods.
+type remote struct{ *ticker.Meter }
+
+func (r remote) TryN(_ context.Context, n int) (time.Duration, bool, error) {
+	wait, ok := r.Meter.TryN(n)
+	return wait, ok, nil
+}
+
+func TestABacklogDrainsPromptlyAfterAnotherProcessesHold(t *testing.T) {
+	const hold, perSecond = 10 * time.Minute, 100
+	jobs := 1000
+	if testing.Short() {
+		jobs = 100
+	}
+	for name, step := range map[string]time.Duration{"one hold": hold, "a hold that is renewed": time.Minute} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				shared, err := ticker.NewMeter(ticker.Per(perSecond, time.Second), 1)
+				require.NoError(t, err)
+				shared.Adjust(perSecond) // a debt, which the middleware cannot tell from a hold
+				q := newQueue(t)
+				q.cfg.Queues[river.QueueDefault] = river.QueueConfig{MaxWorkers: 100}
+				require.NoError(t, limitEmails(t, remote{shared}, 0).AddTo(q.cfg))
+				for i := range hold / step {
+					shared.Adjust(perSecond * int(step/time.Second))
+					if i == 0 {
+						q.start(emails(jobs)...)
+					}
+					time.Sleep(step)
+				}
+				time.Sleep(time.Minute)
+				times := q.emails.Times()
+				require.Equal(t, jobs, len(times))
+				t.Log("done", times[jobs-1]-hold, "after the hold")
+				assert.GreaterOrEqual(t, times[0], hold)
+				assert.NoError(t, ratetest.Check(times, perSecond, 1))
+			})
+		})
+	}
+}
+
+func TestACrashCostsAnAttemptOfNoMoreWaitingJobsThanTheRateNeeds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const jobs, perSecond = 200, 14
+		limited := func() (*queue, *crowd) {
+			q, limiter := newQueue(t), &crowd{Limiter: meter(t, ticker.Per(perSecond, time.Second))}
+			q.opts.MaxAttempts = 1
+			q.cfg.Queues[river.QueueDefault] = river.QueueConfig{MaxWorkers: 100}
+			q.cfg.JobTimeout, q.cfg.RescueStuckJobsAfter = time.Second, 10*time.Second
+			require.NoError(t, limitEmails(t, limiter, 0).AddTo(q.cfg))
+			return q, limiter
+		}
+		q, limiter := limited()
+		q.start(emails(jobs)...)
+		crashed := filepath.Join(t.TempDir(), "jobs.db")
+		var most int32
+		var running int
+		for tick := range 200 {
+			synctest.Wait()
+			most = max(most, limiter.waiting.Load())
+			if tick == 6 { // River has stored the first snoozes. A copy is what a crash now would leave.
+				running = q.count("running")
+				_, err := q.db.ExecContext(t.Context(), "VACUUM INTO ?", crashed)
+				require.NoError(t, err)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		require.Equal(t, jobs, q.count("completed"))
+		assert.Less(t, q.emails.Times()[jobs-1].Seconds(), 1.1*jobs/perSecond, "the rate is used")
+		assert.LessOrEqual(t, most, int32(17), "one poll's worth wait in place")
+
+		next, _ := limited()
+		next.path = crashed
+		next.start()
+		time.Sleep(time.Minute)
+		t.Log(most, "waited at once, and the crash discarded", next.count("discarded"))
+		assert.Positive(t, running)
+		assert.Equal(t, running, next.count("discarded"))
+		assert.Equal(t, jobs-running, next.count("completed"))
+	})
+}
+
+// A crowd counts those who wait for its Limiter.
+type crowd struct {
+	ticker.Limiter
+	waiting atomic.Int32
+}
+
+func (c *crowd) WaitN(ctx context.Context, n int) error {
+	c.waiting.Add(1)
+	defer c.waiting.Add(-1)
+	return c.Limiter.WaitN(ctx, n)
+}
