@@ -23,6 +23,7 @@ type flow struct {
 	waiting    int // jobs inside the limiter
 	lastCost   int // of the latest job to get its permits
 	lastGrant  time.Time
+	expected   time.Time // when the first job turned away since then was to have its permits
 	heldUntil  time.Time
 	gap        time.Duration // between jobs, when some were last seen waiting
 	lastReturn time.Time     // of the jobs snoozed so far, apart from any hold
@@ -89,14 +90,25 @@ func (f *flow) granted(cost int) {
 	f.outage.end()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.lastCost, f.lastGrant = cost, time.Now()
+	f.lastCost, f.lastGrant, f.expected = cost, time.Now(), time.Time{}
 }
 
-// favorsCheaper reports whether the latest job to get its permits cost less than this.
+// expect records that a job was turned away, with its permits this far off.
+func (f *flow) expect(forecast time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.expected.IsZero() {
+		f.expected = time.Now().Add(min(forecast, maxHold))
+	}
+}
+
+// favorsCheaper reports whether permits seem to be going to jobs that cost less than this.
+// Either the latest job here did, or permits that were expected have gone elsewhere.
 func (f *flow) favorsCheaper(cost int) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return cost > max(f.lastCost, 1)
+	overdue := !f.expected.IsZero() && time.Now().After(f.expected)
+	return cost > 1 && (cost > f.lastCost || overdue)
 }
 
 // hold stops the key for d, and tells a limiter that can pass that on, as redislimit's can.

@@ -58,6 +58,24 @@ func TestOneJobInEachQueueWaitsLongAndWithinAKeyItIsTheCostliest(t *testing.T) {
 	})
 }
 
+func TestAJobWaitsLongOnceThePermitsThatItWasToHaveGoElsewhere(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared, err := ticker.NewMeter(ticker.Per(1, time.Second), 60)
+		require.NoError(t, err)
+		r := newRig(t, riverlimit.Config{
+			Cost:    func(job *rivertype.JobRow) int { return int(job.ID) },
+			Limiter: func(string) (ticker.Limiter, error) { return shared, nil },
+		})
+		assert.Zero(t, <-r.runsAfter(t.Context(), "q", "a", 60))
+		assert.EqualValues(t, -1, <-r.runsAfter(t.Context(), "q", "a", 60))
+		require.NoError(t, shared.WaitN(t.Context(), 50)) // as another process might
+		assert.EqualValues(t, -1, <-r.runsAfter(t.Context(), "q", "a", 60), "they are not due yet")
+		time.Sleep(11 * time.Second)
+		assert.Equal(t, 49*time.Second, <-r.runsAfter(t.Context(), "q", "a", 60))
+		assert.EqualValues(t, -1, <-r.runsAfter(t.Context(), "q", "a", 60), "the next has not been passed")
+	})
+}
+
 func TestALongWaitEndsWellBeforeRiverWouldTakeTheJobForStuck(t *testing.T) {
 	for longest, cfg := range map[int64]river.Config{600: {}, 30: {RescueStuckJobsAfter: 2 * time.Minute}} {
 		synctest.Test(t, func(t *testing.T) {

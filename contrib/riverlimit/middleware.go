@@ -181,6 +181,7 @@ func (m *Middleware) admit(ctx context.Context, job *rivertype.JobRow, h *histor
 	case held > 0:
 		return nil, h.snooze(held + f.book(min(spreadAfter(h.turnedAway()), resumeSpread), patience))
 	}
+	f.expect(forecast)
 	return nil, river.JobSnooze(f.stayAway(h.turnedAway(), patience, forecast))
 }
 

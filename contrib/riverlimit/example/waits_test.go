@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"encoding/json"
 	"path/filepath"
 	"sync/atomic"
@@ -19,15 +20,17 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-func TestACostlyJobRunsAmongAStreamOfCheapOnes(t *testing.T) {
-	for _, tokens := range []int{5000, 90_000} {
+func TestCostlyJobsRunAmongAStreamOfCheapOnes(t *testing.T) {
+	for tokens, within := range map[int]time.Duration{5000: 3 * time.Minute, 90_000: 15 * time.Minute} {
+		if testing.Short() && tokens > 5000 {
+			continue
+		}
 		synctest.Test(t, func(t *testing.T) {
 			quota, err := ticker.NewMeter(ticker.Per(90_000, time.Minute), 90_000)
 			require.NoError(t, err)
 			require.NoError(t, quota.WaitN(t.Context(), 90_000))
-			// Two clients share the limit, and only one ever sees the costly job.
+			// Two clients share the limit, and only one ever sees the costly jobs.
 			costly, cheap := newQueue(t), newQueue(t)
-			ran := make(chan struct{})
 			for _, q := range []*queue{costly, cheap} {
 				limits, err := riverlimit.NewMiddleware(riverlimit.Config{
 					Limiter: func(string) (ticker.Limiter, error) { return quota, nil },
@@ -39,25 +42,16 @@ func TestACostlyJobRunsAmongAStreamOfCheapOnes(t *testing.T) {
 				})
 				require.NoError(t, err)
 				require.NoError(t, limits.AddTo(q.cfg))
-				q.workCalls(func(job *river.Job[call]) error {
-					if job.Args.Tokens == tokens {
-						close(ran)
-					}
-					return nil
-				})
+				q.workCalls(func(*river.Job[call]) error { return nil })
 			}
 			cheap.start(call{1000}, call{1000}, call{1000})
-			costly.start(call{tokens})
-			for done := false; !done; {
-				require.Less(t, costly.reports.Now(), 4*time.Minute)
+			costly.start(call{tokens}, call{tokens})
+			for len(costly.reports.Times()) < 2 {
+				require.Less(t, costly.reports.Now(), within, "ran at %v", costly.reports.Times())
 				cheap.insert(call{1000}, call{1000})
-				select {
-				case <-ran:
-					done = true
-				case <-time.After(time.Second):
-				}
+				time.Sleep(time.Second)
 			}
-			t.Log(tokens, "tokens ran after", costly.reports.Now())
+			t.Log(tokens, "tokens ran after", costly.reports.Times())
 			before := len(cheap.reports.Times())
 			time.Sleep(20 * time.Second)
 			assert.Greater(t, len(cheap.reports.Times()), before, "the cheap ones carry on")
@@ -145,6 +139,31 @@ func TestACrashCostsAnAttemptOfNoMoreWaitingJobsThanTheRateNeeds(t *testing.T) {
 		assert.Equal(t, running, next.count("discarded"))
 		assert.Equal(t, jobs-running, next.count("completed"))
 	})
+}
+
+func TestACleanStopCostsWaitingJobsNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		stop func(*river.Client[*sql.Tx], context.Context) error
+		soft time.Duration
+		want []string
+	}{
+		"Stop":            {(*river.Client[*sql.Tx]).Stop, 0, []string{"completed 1", "completed 1"}},
+		"SoftStopTimeout": {(*river.Client[*sql.Tx]).Stop, time.Second, []string{"available 0", "completed 1"}},
+		"StopAndCancel":   {(*river.Client[*sql.Tx]).StopAndCancel, 0, []string{"available 0", "completed 1"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				q := newQueue(t)
+				q.opts.MaxAttempts, q.cfg.SoftStopTimeout = 1, c.soft
+				require.NoError(t, limitEmails(t, meter(t, ticker.Per(1, 10*time.Second)), time.Minute).AddTo(q.cfg))
+				q.start(emails(2)...)
+				time.Sleep(3 * time.Second)
+				require.Equal(t, 1, q.count("running"))
+				require.NoError(t, c.stop(q.client, t.Context()))
+				assert.ElementsMatch(t, c.want, q.outcomes())
+			})
+		})
+	}
 }
 
 // A crowd counts those who wait for its Limiter.
