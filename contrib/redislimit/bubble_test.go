@@ -2,6 +2,7 @@ package redislimit_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -36,10 +37,11 @@ type world struct {
 	calls atomic.Int64
 	step  atomic.Int64 // of Redis's clock, as a Duration
 
-	mu     sync.Mutex
-	script *redis.Script
-	work   chan func(*redis.Client)
-	done   chan struct{}
+	scripts sync.Map // of *redis.Script, by the hash of the source without setClock
+
+	mu   sync.Mutex
+	work chan func(*redis.Client)
+	done chan struct{}
 }
 
 // inBubble returns a function that runs a test in a new world. They share one server.
@@ -80,18 +82,20 @@ type distant struct {
 	redis.UniversalClient
 	*world
 	roundTrip time.Duration
+	cutOff    *atomic.Bool
 }
 
-func (w *world) client(roundTrip time.Duration) redis.UniversalClient {
-	return distant{world: w, roundTrip: roundTrip}
+func (w *world) client(roundTrip time.Duration) distant {
+	return distant{world: w, roundTrip: roundTrip, cutOff: new(atomic.Bool)}
 }
 
 // EvalSha misses until Eval has shown it the source.
-func (d distant) EvalSha(_ context.Context, _ string, keys []string, args ...any) *redis.Cmd {
-	d.mu.Lock()
-	script := d.script
-	d.mu.Unlock()
-	if script == nil {
+func (d distant) EvalSha(_ context.Context, hash string, keys []string, args ...any) *redis.Cmd {
+	if d.cutOff.Load() {
+		return redis.NewCmdResult(nil, errors.New("connection refused"))
+	}
+	script, ok := d.scripts.Load(hash)
+	if !ok {
 		return redis.NewCmdResult(nil, redis.ErrNoScript)
 	}
 	d.calls.Add(1)
@@ -99,15 +103,14 @@ func (d distant) EvalSha(_ context.Context, _ string, keys []string, args ...any
 	defer time.Sleep(d.roundTrip / 2)
 	args = append(args, time.Now().Add(century+time.Duration(d.step.Load())).UnixMicro())
 	var cmd *redis.Cmd
-	d.outside(func(c *redis.Client) { cmd = script.Run(context.Background(), c, keys, args...) })
+	d.outside(func(c *redis.Client) { cmd = script.(*redis.Script).Run(context.Background(), c, keys, args...) })
 	return cmd
 }
 
 func (d distant) Eval(ctx context.Context, source string, keys []string, args ...any) *redis.Cmd {
-	d.mu.Lock()
-	d.script = redis.NewScript(setClock + source)
-	d.mu.Unlock()
-	return d.EvalSha(ctx, "", keys, args...)
+	hash := redis.NewScript(source).Hash()
+	d.scripts.Store(hash, redis.NewScript(setClock+source))
+	return d.EvalSha(ctx, hash, keys, args...)
 }
 
 func (w *world) limiter(roundTrip time.Duration, r ticker.Rate, burst int) *redislimit.Limiter {

@@ -11,7 +11,6 @@
 --              refund. Later peaks are lower.
 
 local rate, burst = tonumber(ARGV[3]), tonumber(ARGV[4]) -- the caller's; the rate is per microsecond
-local min, max, ceil, floor = math.min, math.max, math.ceil, math.floor
 
 local MAX_PLACES, MAX_PEAKS = 32, 12 -- these bound the work of one call
 

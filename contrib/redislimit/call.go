@@ -23,14 +23,23 @@ type calls struct {
 	errands []*errand
 	retime  bool          // the front waiter's place may no longer be the right one
 	quiet   chan struct{} // if not nil, it is closed when there is nothing left to send
+	owing   bool          // a debt or a hold is to be sent when an outage is over
 }
 
-// An outbox is the changes that nobody waits for.
+// An outbox is the changes that need no answer.
 type outbox struct {
 	orders  []order
 	refunds map[instant]float64 // by when the permits were taken
 	owed    float64             // beyond what was estimated
+	hold    bool                // Redis may not have the line's hold
 	urgent  bool                // worth a call of its own
+	sent    *receipt            // nil if nobody waits for their call
+}
+
+// flush has the changes sent at once.
+func (o *outbox) flush() *receipt {
+	o.urgent, o.sent = true, o.sent.orNew()
+	return o.sent
 }
 
 func (o *outbox) refund(takenAt instant, permits float64) {
@@ -40,7 +49,7 @@ func (o *outbox) refund(takenAt instant, permits float64) {
 	o.refunds[takenAt] += permits
 }
 
-// An errand is an order that somebody waits for: a TryN or a Hold.
+// An errand is the order of a TryN, which waits for the answer.
 type errand struct {
 	ctx       context.Context
 	order     order
@@ -54,6 +63,7 @@ type errand struct {
 
 type call struct {
 	request
+	changes outbox
 	ask     *ask   // for the waiters, if they need a place
 	name    string // of that place
 	errands []*errand
@@ -73,7 +83,10 @@ func (l *line) dial(now time.Time) {
 		return
 	}
 	l.count++
-	c := &call{request: request{l.key, l.caller, l.count, l.plan, l.next.orders}}
+	c := &call{request: request{l.key, l.caller, l.count, l.plan, l.next.orders}, changes: l.next}
+	if l.next.hold && l.held.After(now) {
+		c.orders = append(c.orders, hold(l.held.Sub(now)))
+	}
 	for takenAt, permits := range l.next.refunds {
 		c.orders = append(c.orders, back(unnamed, takenAt, permits))
 	}
@@ -97,28 +110,34 @@ func (l *line) dial(now time.Time) {
 		ctx = w.ctx
 	}
 	for ; len(l.errands) > 0 && len(c.errands) < maxErrands; l.errands = l.errands[1:] {
-		// Permits that nobody waits for would be wasted, but a hold is of use all the same.
-		if e := l.errands[0]; !e.order.answered || !e.abandoned.Load() {
+		if e := l.errands[0]; !e.abandoned.Load() { // or its permits would be wasted
 			ctx, c.errands, c.orders = e.ctx, append(c.errands, e), append(c.orders, e.order)
 		}
 	}
 
 	l.calling = c
 	go func() {
-		r, err := l.link.call(ctx, c.request)
+		r, _, err := l.link.call(ctx, c.command(), c.probe)
 		l.update(func(now time.Time) {
 			l.calling, l.asked = nil, now
 			if err != nil {
-				l.fail(c, err)
+				l.fail(c, err, now)
 			} else {
-				l.receive(c, r, now)
+				l.receive(c, parseReply(r), now)
 			}
+			c.changes.sent.end(err)
 		})
 	}()
 }
 
 func (l *line) receive(c *call, r reply, now time.Time) {
 	l.clock.hear(r)
+	if !l.next.hold {
+		l.held = time.Time{}
+	}
+	if r.hold > r.now {
+		l.held = later(l.held, l.clock.local(r.hold))
+	}
 	if c.ask != nil {
 		l.stockUp(c, r, now)
 		r.answers = r.answers[1:]
@@ -126,19 +145,18 @@ func (l *line) receive(c *call, r reply, now time.Time) {
 	// A place is void if a hold covers it, or if it was in a key that has been lost.
 	l.stock = slices.DeleteFunc(l.stock, func(p *place) bool { return p.at < r.hold || p.since != r.since })
 	for _, e := range c.errands {
-		if e.order.answered {
-			a := r.answers[0]
-			r.answers = r.answers[1:]
-			if e.ok = a.permits != refused; !e.ok {
-				e.wait = max(a.at.sub(r.now), time.Microsecond) + l.plan.earning(l.wanted-l.stock.remaining())
-			}
+		a := r.answers[0]
+		r.answers = r.answers[1:]
+		if e.ok = a.permits != refused; !e.ok {
+			e.wait = max(a.at.sub(r.now), time.Microsecond) + l.plan.earning(l.wanted-l.stock.remaining())
 		}
 		close(e.done)
 	}
 }
 
 // fail passes err to all who depended on c. Waiters that have their places keep them.
-func (l *line) fail(c *call, err error) {
+func (l *line) fail(c *call, err error, now time.Time) {
+	l.keep(c.changes.owed, err, now)
 	l.demand.appetite = 0
 	l.stock = slices.DeleteFunc(l.stock, func(p *place) bool { return p.moving })
 	for covered := l.stock.remaining(); l.wanted > covered; {
@@ -147,5 +165,17 @@ func (l *line) fail(c *call, err error) {
 	for _, e := range c.errands {
 		e.err = err
 		close(e.done)
+	}
+}
+
+// keep sends a debt, and the line's hold, when the outage that err is part of is over.
+// Redis may come back without the hold. If it did get the debt, that counts twice, which
+// is safe. A refund would not be, so it is dropped.
+func (l *line) keep(owed float64, err error, now time.Time) {
+	l.next.owed += owed
+	l.next.hold = l.held.After(now)
+	if o := outageOf(err); o != nil && !l.owing && (l.next.owed > 0 || l.next.hold) {
+		l.owing = true
+		o.afterwards(func() { l.update(func(time.Time) { l.owing, l.next.urgent = false, true }) })
 	}
 }

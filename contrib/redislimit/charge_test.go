@@ -87,11 +87,11 @@ func TestAChargeIsNotRefundedToAKeyThatHasBeenLost(t *testing.T) {
 	})
 }
 
-func TestSettleDoesNotWaitAndItsRefundBringsAWaiterForward(t *testing.T) {
+func TestSettleWaitsForRedisAndItsRefundBringsAWaiterForward(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		l := w.limiter(20*ms, perSecond(1), 100)
 		settle := mustCharge(t, l, 100)
-		time.AfterFunc(time.Second, func() { assert.Zero(t, took(func() { settle(10) })) })
+		time.AfterFunc(time.Second, func() { assert.Equal(t, 20*ms, took(func() { settle(10) })) })
 		assert.Equal(t, 10*time.Second, took(func() { mustCharge(t, l, 100) }).Round(10*ms))
 	})
 }

@@ -11,8 +11,8 @@ import (
 )
 
 // A Keyed is a shared limit for each key, such as a quota for each tenant. It
-// keeps nothing for a key that has been idle for a second. It is safe for
-// concurrent use, and needs no closing.
+// keeps nothing for a key that has been idle for a second and is not held. It is
+// safe for concurrent use, and needs no closing.
 type Keyed struct {
 	prefix   string
 	limit    func(key string) (ticker.Rate, int)

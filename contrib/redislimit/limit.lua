@@ -1,65 +1,40 @@
--- One call on one limit, which is a hash. docs/processes.md describes its fields.
+-- One call on one limit.
 --
 -- ARGV is the caller's name, the number of its call, its rate and its burst, and
 -- then the orders, which script.go describes. Every call writes, so a Redis that
 -- refuses writes fails them all alike.
+--
+-- Stored form, format 1: a hash, which expires a second after the bucket has refilled
+-- at the slowest rate that has used it. Processes of different releases share it and
+-- refuse any other v, so add fields and leave these as they are. These go by TIME:
+--
+--   v            1
+--   full         when the bucket will be full, with every reservation paid for
+--   hold         when the latest hold ends, or 0
+--   since        when the key was made; a change tells processes that their places are lost
+--
+-- The rest may be missing. Their times go by the key's own clock, which never runs back:
+--
+--   seen         full and hold as of the fields below; if they differ, only full and hold count
+--   clock, skew  the key's clock at the last call, and how far it is ahead of TIME
+--   level, at    the permits in the bucket, negative for a debt, and when
+--   places       a list of PLACE, as bucket.lua describes
+--   peaks        a list of PEAK, likewise
+--   calls        each caller's latest call: its name, time, number and answers
+--   expires      when the key expires
 
-local key, caller, number = KEYS[1], ARGV[1], tonumber(ARGV[2])
+local caller, number = ARGV[1], tonumber(ARGV[2])
 
 local HORIZON = 10 * 365 * 86400e6 -- the longest debt
 local REMEMBER = 10e6              -- how long a call is known again if it is sent twice
 
 local PLACE, PEAK = {'name', 'at', 'ends', 'need', 'rate'}, {'at', 'level'}
-local FIELDS = {'v', 'since', 'full', 'hold', 'seen', 'clock', 'skew', 'at', 'level', 'places', 'peaks', 'calls', 'expires'}
 
-local function foreign() error({err = 'NOTDRIP the key holds something else, or a later format'}) end
-
--- Redis's own error does not always say which command it refused.
-local function command(name, ...)
-  local result = redis.pcall(name, ...)
-  if type(result) == 'table' and result.err then
-    if result.err:find('^WRONGTYPE') then foreign() end
-    error({err = result.err .. ' (the command was ' .. name .. ')'})
-  end
-  return result
-end
-
-local function text(n) return string.format('%.17g', n) end
-
-local function words(s)
-  local list = {}
-  for word in s:gmatch('[^ ,]+') do list[#list + 1] = tonumber(word) or word end
-  return list
-end
-
-local function decode(s, columns)
-  local rows = {}
-  for line in s:gmatch('[^,]+') do
-    local row = {}
-    for i, word in ipairs(words(line)) do row[columns[i]] = word end
-    rows[#rows + 1] = row
-  end
-  return rows
-end
-
-local function encode(rows, columns)
-  local lines = {}
-  for i, row in ipairs(rows) do
-    local line = {}
-    for j, column in ipairs(columns) do line[j] = column == 'name' and row.name or text(row[column]) end
-    lines[i] = table.concat(line, ' ')
-  end
-  return table.concat(lines, ',')
-end
-
-local stored = {}
-for i, value in ipairs(command('HMGET', key, unpack(FIELDS))) do stored[FIELDS[i]] = value end
-if stored.v ~= '1' and command('EXISTS', key) == 1 then foreign() end
+local stored = read('1', {'since', 'full', 'hold', 'seen', 'clock', 'skew', 'at', 'level', 'places', 'peaks', 'calls', 'expires'})
 local function field(name) return tonumber(stored[name]) or 0 end
 
 -- The key's own clock is Redis's plus a skew, which grows so that it never runs back.
-local time = command('TIME')
-time = time[1] * 1e6 + time[2]
+local time = clock()
 local now = max(time + field('skew'), field('clock'))
 local skew, since = now - time, tonumber(stored.since) or now
 
@@ -68,8 +43,8 @@ if stored.seen and stored.seen == stored.full .. ' ' .. stored.hold then
   hold = field('hold') + field('skew')
   b = {at = field('at'), level = field('level'), places = decode(stored.places, PLACE), peaks = decode(stored.peaks, PEAK)}
 else
-  -- The key is new, or its last writer knew only `full` and `hold`. That writer's
-  -- reservations are not listed, so nothing may go before them or be refunded past them.
+  -- The key is new, or only `full` and `hold` count. Its reservations are not
+  -- listed, so nothing may go before them or be refunded past them.
   local full = field('full') + skew
   hold = field('hold') + skew
   local at = max(now, hold, full - floor(burst / rate))
@@ -135,9 +110,9 @@ local full = fullAt(b)
 local expires = max(full + 1e6, field('expires'))
 local fullText, holdText = text(full - skew), hold > skew and text(hold - skew) or '0'
 command('HSET', key, 'v', '1', 'since', text(since), 'full', fullText, 'hold', holdText,
-  'last', caller .. number, 'seen', fullText .. ' ' .. holdText,
+  'seen', fullText .. ' ' .. holdText,
   'clock', text(now), 'skew', text(skew), 'at', text(b.at), 'level', text(b.level),
   'places', encode(b.places, PLACE), 'peaks', encode(b.peaks, PEAK), 'expires', text(expires),
   'calls', calls .. ',' .. table.concat({caller, text(now), text(number), answers}, ' '))
-command('PEXPIREAT', key, text(ceil((expires - skew) / 1000)))
+expireAt(expires - skew)
 return {now, hold, since, unpack(words(answers))}

@@ -17,6 +17,7 @@ package redislimit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -24,15 +25,6 @@ import (
 
 	"github.com/drip/drip/ticker"
 )
-
-// ErrUnavailable matches the error from a call that Redis failed, or did not
-// answer within a second. It matches ticker.ErrUnavailable in turn.
-var ErrUnavailable = error(unavailable{})
-
-type unavailable struct{}
-
-func (unavailable) Error() string { return "drip: Redis is unavailable" }
-func (unavailable) Unwrap() error { return ticker.ErrUnavailable }
 
 // A Limiter is one process's handle on a shared limit. It is a ticker.Charger. It
 // is safe for concurrent use, and needs no closing.
@@ -64,9 +56,11 @@ func New(client redis.UniversalClient, key string, r ticker.Rate, burst int) (*L
 
 // SetFallback makes waits use local while Redis is unavailable, and not fail. Give
 // it this process's share of the rate. Those still waiting for it return to the
-// shared limit when Redis does. TryN uses it too, if it is a ticker.Meter or a
-// ticker.Window, and a charge is settled with it if it is a ticker.Charger. A nil
-// local undoes this.
+// shared limit when Redis does, and a wait for more than local can ever give lasts
+// until then. A hold that this process has made or heard of applies to local too.
+//
+// TryN uses local if it is a ticker.Meter or a ticker.Window, and a charge is settled
+// with it if it is a ticker.Charger. A nil local undoes this.
 func (l *Limiter) SetFallback(local ticker.Limiter) { l.fallback.Store(&local) }
 
 // Wait is WaitN(ctx, 1).
@@ -87,8 +81,8 @@ func (l *Limiter) WaitN(ctx context.Context, n int) error {
 // was really used: it refunds the difference to all processes, or leaves a debt
 // for them to wait off. A negative used keeps the estimate.
 //
-// settle does not wait for Redis. If Redis is unavailable, or the client is
-// closed before the call is made, the estimate stands.
+// settle returns once Redis has the change, so the program may then end. If Redis is
+// unavailable, a refund is dropped, and a debt is sent when Redis is back.
 func (l *Limiter) Charge(ctx context.Context, n int) (settle func(used int), err error) {
 	correct, err := l.take(ctx, n, chargeOn)
 	if err != nil {
@@ -118,11 +112,7 @@ func (l *Limiter) take(ctx context.Context, n int, pay payment) (settle func(use
 		if local == nil {
 			return func(used int) { l.settle(takenAt, n, used) }, err
 		}
-		outage, stop := t.link.untilBack(ctx)
-		settle, err = pay(outage, local, n)
-		recalled := err != nil && outage.Err() != nil && ctx.Err() == nil
-		if stop(); !recalled {
-			t.link.probe(key, p) // there may be no new callers to do it
+		if settle, err = l.fallBack(ctx, err, local, n, pay); !errors.Is(err, errRecalled) {
 			return settle, err
 		}
 	}
@@ -142,8 +132,7 @@ func (l *Limiter) TryN(ctx context.Context, n int) (wait time.Duration, ok bool,
 	}
 	all := permits(n)
 	wait, ok, err = l.keyed.table.send(ctx, l.redisKey(), p, take(unnamed, ask{first: all, least: all, most: all}))
-	if local, can := l.fallbackFor(err).(trier); can {
-		wait, ok = local.TryN(n)
+	if wait, ok, known := l.tryLocally(l.fallbackFor(err), n); known {
 		return wait, ok, nil
 	}
 	return wait, ok, err
@@ -156,13 +145,15 @@ func (l *Limiter) TryN(ctx context.Context, n int) (wait time.Duration, ok bool,
 // Permits already reserved inside the hold are given up once their process has
 // heard of it. That is with the process's next call to Redis, and within about a
 // second at most.
+//
+// If Hold returns ErrUnavailable, this process is held all the same, and the others
+// are when Redis is back.
 func (l *Limiter) Hold(ctx context.Context, d time.Duration) error {
 	p, err := l.keyed.plan(l.key)
 	if err != nil || d <= 0 {
 		return err
 	}
-	_, _, err = l.keyed.table.send(ctx, l.redisKey(), p, hold(min(d, horizon)))
-	return err
+	return l.keyed.table.hold(ctx, l.redisKey(), p, min(d, horizon))
 }
 
 func (l *Limiter) redisKey() string { return l.keyed.prefix + l.key }

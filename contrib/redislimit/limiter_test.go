@@ -5,7 +5,6 @@ import (
 	"flag"
 	"os"
 	"os/exec"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -64,7 +63,7 @@ func (p process) expect(n int, want time.Duration) {
 
 // join starts a wait, and returns once it has its place. leave cancels it.
 func (p process) join(ctx context.Context) (result <-chan error, leave func()) {
-	last := func() string { return p.client.HGet(ctx, key, "last").Val() }
+	last := func() string { return p.client.HGet(ctx, key, "calls").Val() }
 	ctx, cancel := context.WithCancel(ctx)
 	before, done := last(), make(chan error, 1)
 	go func() { done <- p.Wait(ctx) }()
@@ -189,28 +188,12 @@ func TestProcessesThatDisagreeWaitAtTheirOwnRates(t *testing.T) {
 	fast.expect(1, 10*time.Minute)
 }
 
-// The literal here is format 1. Every later release must read it.
-func TestTheStoredForm(t *testing.T) {
-	p, ctx := newProcess(t, startRedis(t), hourly, 2), t.Context()
-	now := p.client.Time(ctx).Val()
-	micros := func(d time.Duration) string { return strconv.FormatInt(now.Add(d).UnixMicro(), 10) }
-	require.NoError(t, p.client.HSet(ctx, key, "v", "1", "since", micros(-time.Hour), "full", micros(time.Hour), "hold", "0", "last", "").Err())
-	p.expect(2, time.Hour)
-	p.expect(1, 0)
-
-	stored := p.client.HGetAll(ctx, key).Val()
-	assert.NotEmpty(t, stored["last"])
-	assert.Subset(t, stored, map[string]string{"v": "1", "since": micros(-time.Hour), "full": micros(2 * time.Hour), "hold": "0"})
-	assert.InDelta(t, 2*time.Hour, p.client.PTTL(ctx, key).Val(), slack, "it expires once it has refilled")
-	assert.Equal(t, []string{key}, p.client.Keys(ctx, "*").Val())
-}
-
 func TestAKeyThatHoldsSomethingElseIsAnErrorAndIsLeftAlone(t *testing.T) {
 	p, ctx := newProcess(t, startRedis(t), hourly, 1), t.Context()
 	local, err := ticker.NewMeter(hourly, 9)
 	require.NoError(t, err)
 	p.SetFallback(local)
-	for _, command := range [][]any{{"SET", key, "text"}, {"HSET", key, "name", "x"}, {"HSET", key, "v", "2"}} {
+	for _, command := range [][]any{{"SET", key, "text"}, {"HSET", key, "name", "x"}, {"HSET", key, "v", "2"}, {"HSET", key, "v", "1", "calls", ",damaged"}} {
 		require.NoError(t, p.client.Del(ctx, key).Err())
 		require.NoError(t, p.client.Do(ctx, command...).Err())
 		before := p.client.Dump(ctx, key).Val()

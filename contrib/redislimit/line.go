@@ -3,11 +3,12 @@ package redislimit
 import (
 	"container/list"
 	"context"
+	"slices"
 	"sync"
 	"time"
 )
 
-// keepIdle is how long a line outlasts its last use.
+// keepIdle is how long a line outlasts its last use, unless it has a hold or a debt to keep.
 const keepIdle = time.Second
 
 // A line is one process's waiters for one key, first come, first served. Only
@@ -26,6 +27,7 @@ type line struct {
 	plan    plan
 	timer   *time.Timer
 	touched time.Time
+	held    time.Time // when the latest hold that it knows of ends
 
 	waiters list.List // of *waiter
 	wanted  float64   // by all of them
@@ -81,6 +83,13 @@ func (l *line) remove(w *waiter, err error) {
 	close(w.done)
 }
 
+// hold gives up the places that begin before the given time. Redis may be unable to
+// say that they are void.
+func (l *line) hold(until time.Time) {
+	l.held, l.next.hold = later(l.held, until), true
+	l.stock = slices.DeleteFunc(l.stock, func(p *place) bool { return l.clock.local(p.at).Before(until) })
+}
+
 // soonest returns the earliest that the line could have had so many permits, if
 // no other process wanted any.
 func (l *line) soonest(permits float64, now time.Time) time.Time {
@@ -114,10 +123,12 @@ func (l *line) step(now time.Time) {
 	l.dial(now)
 	switch {
 	case !wake.IsZero():
-	case l.calling != nil || l.waiters.Len() > 0:
-		return // the reply will bring the next step
+	case l.calling != nil || l.waiters.Len() > 0 || l.owing:
+		return // the reply, or the end of the outage, will bring the next step
 	case now.Sub(l.touched) < keepIdle:
 		wake = l.touched.Add(keepIdle)
+	case l.held.After(now):
+		wake = l.held
 	default:
 		l.gone = true
 		l.forget()

@@ -3,9 +3,7 @@ package redislimit
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"strconv"
 	"sync"
 	"time"
 
@@ -13,148 +11,210 @@ import (
 )
 
 const (
-	callTimeout = time.Second
 	probeEvery  = 100 * time.Millisecond
-	outageLasts = time.Second // after the last failure, unless a probe ends it sooner
+	outageLasts = time.Second // after the last failure, if nobody asks about it
 
-	// maxCalls bounds the calls that a Keyed has under way. More would queue in the
-	// client for a connection, and that time would be mistaken for a slow Redis.
+	// maxCalls bounds the calls that a link has under way to each shard. More would queue
+	// in the client for a connection, and that time would be mistaken for a slow Redis.
 	maxCalls = 32
 )
 
-// A link runs the script. During an outage it fails calls at once, so that they do
-// not each wait for a timeout, and sends a probe in their place.
+// A link runs commands. During an outage it fails them at once, so that they do not
+// each wait for a timeout, and sends a probe in their place.
 type link struct {
 	client redis.UniversalClient
-	slots  chan struct{} // one for each call under way
 
-	mu     sync.Mutex
-	outage *outage // nil while Redis answers
+	mu      sync.Mutex
+	calls   map[string]chan struct{} // by shard, with an element for each call under way
+	outages map[scope]*outage
+	warned  bool // of the present trouble
 }
 
-// An outage lasts from a call that fails until one that does not.
+// A scope is what an outage covers: one shard, one key, or everything if it names neither.
+type scope struct{ shard, key string }
+
+// An outage lasts from a call that fails until one that does not. Its timer ends with it.
 type outage struct {
-	over context.Context // ends with it
-	end  context.CancelFunc
+	link  *link
+	scope scope
+	probe func() command  // one that changes nothing
+	over  context.Context // ends with it
+	end   context.CancelFunc
 
 	failure  error // the latest
 	failedAt time.Time
-	probing  bool
+	asked    bool // a call has been turned away since the last probe
+	waiting  int  // for it to end
+}
+
+// An outageError is a failure, and the outage that it is part of.
+type outageError struct {
+	error
+	outage *outage
+}
+
+func (e outageError) Unwrap() error { return e.error }
+
+// A shard is the server that has a key. If the client has only one, addr is "".
+type shard struct {
+	addr   string
+	client redis.UniversalClient
 }
 
 func newLink(client redis.UniversalClient) *link {
-	return &link{client: client, slots: make(chan struct{}, maxCalls)}
+	return &link{client: client, calls: map[string]chan struct{}{}, outages: map[scope]*outage{}}
 }
 
-// call sends req once it has a slot. It takes only values from ctx, since a
-// caller's short deadline must neither count as an outage nor hide one.
-func (k *link) call(ctx context.Context, req request) (reply, error) {
-	k.slots <- struct{}{}
-	defer func() { <-k.slots }()
-	if err := k.knownFailure(); err != nil {
-		k.probe(req.key, req.plan)
-		return reply{}, err
+// call runs c, and says where. If that begins an outage, probe finds out when it is over.
+func (k *link) call(ctx context.Context, c command, probe func() command) (result, shard, error) {
+	if err := k.knownFailure(scope{}, scope{key: c.key}); err != nil {
+		return result{}, shard{}, err
 	}
-	return k.send(ctx, req)
+	s, err := k.locate(ctx, c.key)
+	if err != nil {
+		return result{}, s, k.record(s, c.key, err, probe)
+	}
+	if err := k.knownFailure(scope{shard: s.addr}); err != nil {
+		return result{}, s, err
+	}
+	calls := k.callsTo(s)
+	calls <- struct{}{}
+	defer func() { <-calls }()
+	if err := k.knownFailure(scope{shard: s.addr}); err != nil { // it may have begun meanwhile
+		return result{}, s, err
+	}
+	r, err := c.run(ctx, k.client)
+	return r, s, k.record(s, c.key, err, probe)
 }
 
-// send returns after callTimeout at most. By default go-redis heeds no deadline,
-// so the script runs in a goroutine, which the client's own timeouts end.
-func (k *link) send(ctx context.Context, req request) (reply, error) {
-	type result struct {
-		reply reply
-		err   error
+func (k *link) locate(ctx context.Context, key string) (shard, error) {
+	var node *redis.Client
+	var err error
+	switch client := k.client.(type) {
+	case interface { // a Cluster's client, which may have to ask for the layout
+		MasterForKey(context.Context, string) (*redis.Client, error)
+	}:
+		node, err = inTime(ctx, func(ctx context.Context) (*redis.Client, error) { return client.MasterForKey(ctx, key) })
+	case interface { // a Ring
+		GetShardClientForKey(string) (*redis.Client, error)
+	}:
+		node, err = client.GetShardClientForKey(key)
+	default:
+		return shard{client: client}, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-	defer cancel()
-	done := make(chan result, 1)
-	go func() {
-		r, err := k.run(ctx, req)
-		done <- result{r, err}
-	}()
-	var r result
-	select {
-	case r = <-done:
-	case <-ctx.Done():
-		r.err = fmt.Errorf("%w: no answer in %v", ErrUnavailable, callTimeout)
+	if err != nil {
+		return shard{}, asUnavailable(err)
 	}
-	if k.record(r.err) { // with a fallback, no caller would hear of it
-		slog.Warn("drip: shared limit is unavailable", "key", req.key, "err", r.err)
-	}
-	return r.reply, r.err
+	return shard{node.Options().Addr, node}, nil
 }
 
-func (k *link) run(ctx context.Context, req request) (r reply, err error) {
-	sent := time.Now()
-	numbers, err := script.Run(ctx, k.client, []string{req.key}, req.args()...).Int64Slice()
-	if err == nil {
-		r, err = req.parse(numbers)
+func (k *link) callsTo(s shard) chan struct{} {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.calls[s.addr] == nil {
+		k.calls[s.addr] = make(chan struct{}, maxCalls)
 	}
-	switch {
-	case redis.HasErrorPrefix(err, "NOTDRIP"):
-		return r, invalid("key", strconv.Quote(req.key)+", which holds something else or a later format", "an unused key, or a limit in format 1")
-	case errors.Is(err, redis.ErrClosed):
-		return r, fmt.Errorf("%w: %w", ErrUnavailable, err)
-	case err != nil:
-		// The cause is text only, or a timeout here would match the caller's own deadline.
-		return r, fmt.Errorf("%w: %s", ErrUnavailable, err.Error())
-	}
-	r.sent, r.received = sent, time.Now()
-	return r, nil
+	return k.calls[s.addr]
 }
 
 // knownFailure returns the error for a call that is not worth sending now, or nil.
-func (k *link) knownFailure() error {
+func (k *link) knownFailure(scopes ...scope) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if o := k.outage; o != nil && (o.probing || time.Since(o.failedAt) <= outageLasts) {
-		return o.failure
+	for _, s := range scopes {
+		if o := k.outages[s]; o != nil {
+			o.asked = true
+			return outageError{o.failure, o}
+		}
 	}
 	return nil
 }
 
-// probe finds out in the background whether an outage is over, if it is time to.
-func (k *link) probe(key string, p plan) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if o := k.outage; o != nil && !o.probing && time.Since(o.failedAt) > probeEvery {
-		o.probing = true
-		go func() { _, _ = k.send(context.Background(), request{key: key, caller: newCaller(), plan: p}) }() // record gets the result
+// record notes how a call ended, and returns its error with the outage that it is part of.
+func (k *link) record(s shard, key string, err error, probe func() command) error {
+	covers := scope{shard: s.addr}
+	if errors.As(err, new(keyRefused)) {
+		covers = scope{key: key}
 	}
-}
-
-// record notes how a call ended, and reports whether that is news worth logging.
-func (k *link) record(err error) (began bool) {
 	k.mu.Lock()
-	defer k.mu.Unlock()
-	if !errors.Is(err, ErrUnavailable) {
-		if k.outage != nil {
-			k.outage.end()
-			k.outage = nil
+	o := k.outages[covers]
+	if !passing(err) {
+		if o != nil {
+			o.finish()
 		}
-		return false
+		k.warned = k.warned && len(k.outages) > 0
+		k.mu.Unlock()
+		return err
 	}
-	if k.outage == nil {
-		k.outage = new(outage)
-		k.outage.over, k.outage.end = context.WithCancel(context.Background())
-		began = !errors.Is(err, redis.ErrClosed) // a program that is ending may have permits to give back
+	if o == nil {
+		o = &outage{link: k, scope: covers, probe: probe}
+		o.over, o.end = context.WithCancel(context.Background())
+		k.outages[covers] = o
+		time.AfterFunc(probeEvery, o.check)
 	}
-	k.outage.failure, k.outage.failedAt, k.outage.probing = err, time.Now(), false
-	return began
+	o.failure, o.failedAt = err, time.Now()
+	news := !k.warned
+	k.warned = true
+	k.mu.Unlock()
+	if news { // with a fallback, no caller would hear of it
+		slog.Warn("drip: shared limit is unavailable", "key", key, "err", err)
+	}
+	return outageError{err, o}
 }
 
-// untilBack returns a context that ends with ctx, or as soon as Redis answers again.
-func (k *link) untilBack(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancel(ctx)
+// check sends a probe if anybody wants to know, and forgets an outage that nobody does.
+func (o *outage) check() {
+	k := o.link
+	k.mu.Lock()
+	wanted := o.over.Err() == nil && (o.asked || o.waiting > 0)
+	o.asked = false
+	goesOn := time.Since(o.failedAt) < outageLasts
+	k.mu.Unlock()
+
+	if wanted {
+		c := o.probe()
+		s, err := k.locate(context.Background(), c.key)
+		if err == nil {
+			_, err = c.run(context.Background(), k.client)
+		}
+		goesOn = outageOf(k.record(s, c.key, err, o.probe)) == o
+	}
+
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.outage == nil {
-		cancel()
-		return ctx, cancel
+	if goesOn && o.over.Err() == nil {
+		time.AfterFunc(probeEvery, o.check)
+	} else {
+		o.finish()
 	}
-	stop := context.AfterFunc(k.outage.over, cancel)
-	return ctx, func() {
-		stop()
+}
+
+// finish needs the link's lock.
+func (o *outage) finish() {
+	if o.end(); o.link.outages[o.scope] == o {
+		delete(o.link.outages, o.scope)
+	}
+}
+
+// outageOf returns nil for an error that no wait can cure, such as that of a closed client.
+func outageOf(err error) *outage {
+	var e outageError
+	errors.As(err, &e)
+	return e.outage
+}
+
+// afterwards calls f in a goroutine of its own once o is over, unless stop is called
+// first. Probes go on until one or the other.
+func (o *outage) afterwards(f func()) (stop func()) {
+	count := func(n int) {
+		o.link.mu.Lock()
+		defer o.link.mu.Unlock()
+		o.waiting += n
+	}
+	count(1)
+	cancel := context.AfterFunc(o.over, f)
+	return func() {
 		cancel()
+		count(-1)
 	}
 }

@@ -57,6 +57,15 @@ func (p plan) earned(d time.Duration) float64 {
 	return math.Floor(min(float64(d)*p.perSecond/1e9, plenty))
 }
 
+// deadlineOf returns when a wait under ctx must end.
+func deadlineOf(ctx context.Context) time.Time {
+	latest := time.Now().Add(horizon)
+	if deadline, ok := ctx.Deadline(); ok && deadline.Before(latest) {
+		return deadline
+	}
+	return latest
+}
+
 func invalid(field, got, want string) error {
 	return fmt.Errorf("%w %s: got %s, want %s", ticker.ErrInvalid, field, got, want)
 }

@@ -1,12 +1,10 @@
 package redislimit
 
 import (
-	"crypto/rand"
 	_ "embed" // for the script
 	"fmt"
+	"slices"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 )
 
 var (
@@ -15,14 +13,8 @@ var (
 	//go:embed limit.lua
 	limitSource string
 
-	script = redis.NewScript(bucketSource + limitSource)
+	limitScript = newScript("a limit in format 1", bucketSource+limitSource)
 )
-
-// An instant is a reading of a key's clock, in microseconds.
-type instant int64
-
-func (t instant) add(d time.Duration) instant { return t + instant(d.Microseconds()) }
-func (t instant) sub(u instant) time.Duration { return time.Duration(t-u) * time.Microsecond }
 
 // A request is one call of the script. Redis acts once on each caller and number,
 // however often the client sends them.
@@ -34,15 +26,21 @@ type request struct {
 	orders []order
 }
 
-// newCaller returns a name that Lua cannot take for a number or a pattern.
-func newCaller() string { return "p" + rand.Text()[:13] }
+// A reply has so many numbers at its head, and so many for each answer.
+const headNumbers, answerNumbers = 3, 4
 
-func (r request) args() []any {
-	args := []any{r.caller, r.number, r.plan.perSecond / 1e6, r.plan.burst}
+func (r request) command() command {
+	c := command{limitScript, r.key, []any{r.caller, r.number, r.plan.perSecond / 1e6, r.plan.burst}, headNumbers}
 	for _, o := range r.orders {
-		args = append(args, o.text)
+		if c.args = append(c.args, o.text); o.answered {
+			c.numbers += answerNumbers
+		}
 	}
-	return args
+	return c
+}
+
+func (r request) probe() command {
+	return request{key: r.key, caller: newName(), plan: r.plan}.command()
 }
 
 // An order is one thing for the script to do. It does them in turn.
@@ -103,21 +101,10 @@ const (
 	stands  = -1
 )
 
-// parse reads the script's reply to r.
-func (r request) parse(numbers []int64) (reply, error) {
-	const head, each = 3, 4
-	want := head
-	for _, o := range r.orders {
-		if o.answered {
-			want += each
-		}
-	}
-	if len(numbers) != want {
-		return reply{}, fmt.Errorf("the script's reply has %d numbers, not %d", len(numbers), want)
-	}
-	parsed := reply{now: instant(numbers[0]), hold: instant(numbers[1]), since: instant(numbers[2])}
-	for n := numbers[head:]; len(n) > 0; n = n[each:] {
+func parseReply(r result) reply {
+	parsed := reply{now: instant(r.numbers[0]), hold: instant(r.numbers[1]), since: instant(r.numbers[2]), sent: r.sent, received: r.received}
+	for n := range slices.Chunk(r.numbers[headNumbers:], answerNumbers) {
 		parsed.answers = append(parsed.answers, answer{instant(n[0]), instant(n[1]), float64(n[2]), float64(n[3])})
 	}
-	return parsed, nil
+	return parsed
 }

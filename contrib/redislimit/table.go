@@ -35,7 +35,7 @@ func (t *table) line(key string, p plan) *line {
 	if !ok {
 		l, _ = t.lines.LoadOrStore(key, &line{
 			link: t.link, key: key, plan: p,
-			calls:  calls{caller: newCaller()},
+			calls:  calls{caller: newName()},
 			forget: func() { t.lines.Delete(key) },
 		})
 	}
@@ -44,10 +44,7 @@ func (t *table) line(key string, p plan) *line {
 
 // wait takes permits from key, and returns the time from which a refund of them counts.
 func (t *table) wait(ctx context.Context, key string, p plan, permits float64) (instant, error) {
-	w := &waiter{ctx: ctx, permits: permits, deadline: time.Now().Add(horizon), done: make(chan struct{})}
-	if deadline, ok := ctx.Deadline(); ok && deadline.Before(w.deadline) {
-		w.deadline = deadline
-	}
+	w := &waiter{ctx: ctx, permits: permits, deadline: deadlineOf(ctx), done: make(chan struct{})}
 	l := t.update(key, p, func(l *line, now time.Time) { l.join(w, now) })
 	select {
 	case <-w.done:
@@ -77,8 +74,9 @@ func (t *table) wait(ctx context.Context, key string, p plan, permits float64) (
 	return w.takenAt, w.err
 }
 
-// settle replaces an estimate that was taken at the given time. It does not wait for Redis.
+// settle replaces an estimate that was taken at the given time. It returns once Redis has been told.
 func (t *table) settle(key string, p plan, takenAt instant, estimate, used float64) {
+	var sent *receipt
 	t.update(key, p, func(l *line, _ time.Time) {
 		l.demand.settled(estimate, used)
 		switch {
@@ -89,8 +87,31 @@ func (t *table) settle(key string, p plan, takenAt instant, estimate, used float
 		default:
 			return
 		}
-		l.next.urgent, l.retime = true, true
+		sent, l.retime = l.next.flush(), true
 	})
+	_ = sent.wait(context.Background()) // the line keeps a debt that could not be sent
+}
+
+// hold holds key for d: in this process at once, and then in Redis.
+func (t *table) hold(ctx context.Context, key string, p plan, d time.Duration) error {
+	var sent *receipt
+	t.update(key, p, func(l *line, now time.Time) {
+		l.hold(now.Add(d))
+		sent = l.next.flush()
+	})
+	return sent.wait(ctx)
+}
+
+// heldUntil returns the end of the latest hold on key that this process knows of.
+func (t *table) heldUntil(key string) time.Time {
+	found, ok := t.lines.Load(key)
+	if !ok {
+		return time.Time{}
+	}
+	l := found.(*line)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held
 }
 
 // send puts o in the next call on key, and waits for the outcome.

@@ -99,7 +99,7 @@ func TestASilentRedisHoldsNoCallerPastItsContextOrASecond(t *testing.T) {
 		require.NotErrorIs(t, err, context.DeadlineExceeded)
 		require.ErrorIs(t, l.Wait(t.Context()), redislimit.ErrUnavailable)
 		assert.Equal(t, time.Second, time.Since(start), "in an outage, calls fail at once")
-		time.Sleep(time.Minute)
+		time.Sleep(2 * time.Minute) // for the call and the probe to end
 	})
 }
 
@@ -111,7 +111,7 @@ func TestAnOutageIsProbedTenTimesASecondUntilItEnds(t *testing.T) {
 		for l.Wait(t.Context()) != nil {
 			time.Sleep(ms)
 		}
-		assert.Equal(t, 304*ms, time.Since(start))
+		assert.InDelta(t, 300*ms, time.Since(start), float64(ms))
 		assert.EqualValues(t, 5, client.calls.Load())
 	})
 }

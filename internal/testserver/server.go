@@ -23,6 +23,8 @@ type Spec struct {
 	debian  string // the package that has it
 	quit    os.Signal
 
+	// addr finds an address to serve on. By default it is any free port.
+	addr func() (string, error)
 	// prepare fills s.dir, and returns the command that serves on s.Addr.
 	prepare func(s *Server) (*exec.Cmd, error)
 	// ready returns nil once the server answers. By default it is a connection that succeeds.
@@ -60,7 +62,10 @@ func (spec Spec) Start() (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	addr, err := freeAddr()
+	if spec.addr == nil {
+		spec.addr = freeAddr
+	}
+	addr, err := spec.addr()
 	if err != nil {
 		return nil, err
 	}
