@@ -17,6 +17,7 @@ type world struct {
 	rare    float64       // the share of attempts that take 100 times as long
 	slots   int           // attempts past this many wait in a queue,
 	crowded float64       // or else all slow down, by the load to this power
+	cached  float64       // the share of attempts that are answered without work or a wait
 	network time.Duration // for an answer to come back
 	timeout time.Duration // the lane gives up, though the server carries on
 	hang    float64       // the share of attempts that never get an answer
@@ -58,7 +59,7 @@ func newLane(seed, ceiling int) *lane {
 	return &lane{search: adapt.NewWorkers(ceiling), ceiling: ceiling, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 }
 
-// A score is how a lane did in one run.
+// A score is how a lane did in one run, apart from the answers that were cached.
 type score struct {
 	used, latency float64 // as multiples of the capacity and of the unloaded latency
 	least, most   int     // of the settled limit
@@ -107,7 +108,9 @@ func (l *lane) attempt() {
 	if l.timeout > 0 {
 		l.after(l.timeout, once(func() { l.search.TimedOut(start, l.now) }))
 	}
-	if l.random.Float64() >= l.hang {
+	if l.cached > 0 && l.random.Float64() < l.cached {
+		l.after(l.network, once(func() { l.search.Served(start, l.now) }))
+	} else if l.random.Float64() >= l.hang {
 		l.queue = append(l.queue, once(func() {
 			if l.random.Float64() >= l.fail {
 				l.served, l.took = l.served+1, l.took+l.now-began

@@ -36,9 +36,10 @@ type Rate struct {
 	floor   float64 // like rate, in requests a second
 	rate    float64
 
-	sent  int64
-	wave  wave
-	climb climb
+	sent   int64
+	wave   wave
+	climb  climb
+	strays strays
 }
 
 // A wave is the refusals that one excess brings: those of the requests already on
@@ -47,6 +48,7 @@ type wave struct {
 	first    Departure
 	end      int64 // the last request sent before its latest cut
 	refusals int64
+	excused  int64   // refusals since it, which were taken for strays
 	admitted float64 // between the wave before and this one
 	halvings int     // of the rate, while the server admitted nothing
 }
@@ -78,7 +80,8 @@ func (s *Rate) Depart(now time.Duration, waited bool) Departure {
 	return Departure{s.sent, now, s.rate, waited}
 }
 
-// Refused slows down and reports true, unless d was sent before the last time that it did.
+// Refused slows down and reports true, unless d was sent before the last time that it
+// did, or the refusal is taken for a stray: one that has nothing to do with the rate.
 func (s *Rate) Refused(d Departure) bool {
 	switch w := &s.wave; {
 	case d.seq <= w.end:
@@ -89,9 +92,13 @@ func (s *Rate) Refused(d Departure) bool {
 		// its limit. So the climb stays where it is, and goes on from the next success.
 		w.end, w.refusals, w.halvings = s.sent, w.refusals+1, w.halvings+1
 		s.set(s.rate / 2)
+	case s.strays.excuse():
+		w.excused++
+		return false
 	default:
-		admitted := float64(max(d.seq-max(w.first.seq, 1)-w.refusals, 0))
+		admitted := float64(max(d.seq-max(w.first.seq, 1)-w.refusals-w.excused, 0))
 		under, over := s.bounds(d, admitted)
+		over = max(over, s.strays.weigh(d.rate, admitted/max(d.at-w.first.at, 1).Seconds()))
 		s.set(under)
 		s.wave = wave{first: d, end: s.sent, refusals: 1, admitted: admitted}
 		s.climb = climb{rate: s.rate, rise: max(math.Log(over/s.rate), leastDoubt)}
@@ -127,6 +134,7 @@ func (s *Rate) bounds(d Departure, admitted float64) (under, over float64) {
 
 // Served speeds up and reports true, if d's success is a reason to.
 func (s *Rate) Served(d Departure) bool {
+	s.strays.served()
 	if !d.waited || d.seq <= s.wave.end || s.AtCeiling() {
 		return false
 	}

@@ -75,6 +75,39 @@ func TestStrayRefusalsDoNotDragTheRateDown(t *testing.T) {
 	}
 }
 
+func TestAServerThatRefusesAtRandomIsUsedNearTheCeiling(t *testing.T) {
+	for stray, least := range map[float64]float64{0.02: 0.75, 0.05: 0.75, 0.1: 0.6} {
+		for seed := range 6 {
+			l := limiter{limit: 100, burst: 1e9, stray: stray, latency: time.Duration(seed) * 40 * ms}
+			used, _ := newClient(seed, 100).run(l, 3*minute)
+			assert.Greater(t, used, least, "%+v", l)
+		}
+	}
+}
+
+func TestALimitIsFoundAmongStraysAndKeptToWhenTheyEnd(t *testing.T) {
+	for seed := range 4 {
+		c, l := newClient(seed, 1000), limiter{limit: 100, burst: 5, stray: 0.05}
+		c.run(l, minute)
+		used, refused := c.run(l, 2*minute)
+		assert.Greater(t, used, 0.85)
+		assert.Less(t, refused, 0.12)
+
+		l.stray = 0
+		c.run(l, minute)
+		used, refused = c.run(l, minute)
+		assert.Greater(t, used, 0.99)
+		assert.Less(t, refused, 0.01)
+	}
+}
+
+func TestAnOutageAmongStraysStillStopsIt(t *testing.T) {
+	c := newClient(0, 100)
+	c.run(limiter{limit: 100, burst: 1e9, stray: 0.05}, minute)
+	c.run(limiter{burst: -1}, 10*minute)
+	assert.Less(t, c.refused, 40.0)
+}
+
 func TestACeilingAThousandTimesTooHighCostsFewRefusals(t *testing.T) {
 	c, l := newClient(0, 2000), limiter{limit: 2, burst: 5}
 	used, _ := c.run(l, 5*minute)

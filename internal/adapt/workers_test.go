@@ -40,17 +40,21 @@ func assertFullAndTight(t *testing.T, s score) {
 
 func TestWorkersFillAServerWithoutALongQueue(t *testing.T) {
 	for name, w := range map[string]world{
-		"8 slots":                 {work: 100 * ms, sigma: 0.1, slots: 8},
-		"50 slots":                {work: 500 * ms, sigma: 0.1, slots: 50},
-		"50 slots, very variable": {work: 200 * ms, sigma: 1, slots: 50},
-		"8 slots, very variable":  {work: 50 * ms, sigma: 1, slots: 8},
-		"8 slots, no variation":   {work: 100 * ms, slots: 8},
-		"one slot":                {work: 20 * ms, sigma: 0.5, slots: 1},
-		"150 slots":               {work: second, sigma: 0.5, slots: 150},
-		"far away":                {work: 40 * ms, sigma: 1, slots: 4, network: 200 * ms},
-		"half of the calls fail":  {work: 100 * ms, sigma: 0.3, slots: 8, fail: 0.5},
-		"only 60 callers":         {work: 100 * ms, sigma: 0.3, slots: 8, callers: 60},
-		"little to do":            {work: 100 * ms, sigma: 1, slots: 50, demand: 200},
+		"8 slots":                  {work: 100 * ms, sigma: 0.1, slots: 8},
+		"50 slots":                 {work: 500 * ms, sigma: 0.1, slots: 50},
+		"50 slots, very variable":  {work: 200 * ms, sigma: 1, slots: 50},
+		"8 slots, very variable":   {work: 50 * ms, sigma: 1, slots: 8},
+		"8 slots, no variation":    {work: 100 * ms, slots: 8},
+		"one slot":                 {work: 20 * ms, sigma: 0.5, slots: 1},
+		"150 slots":                {work: second, sigma: 0.5, slots: 150},
+		"far away":                 {work: 40 * ms, sigma: 1, slots: 4, network: 200 * ms},
+		"half of the calls fail":   {work: 100 * ms, sigma: 0.3, slots: 8, fail: 0.5},
+		"only 60 callers":          {work: 100 * ms, sigma: 0.3, slots: 8, callers: 60},
+		"little to do":             {work: 100 * ms, sigma: 1, slots: 50, demand: 200},
+		"half are cache hits":      {work: 100 * ms, sigma: 1, slots: 8, cached: 0.5, network: 5 * ms},
+		"90% are cache hits":       {work: 100 * ms, sigma: 0.3, slots: 8, cached: 0.9},
+		"cache hits, far away":     {work: 100 * ms, sigma: 0.1, slots: 8, cached: 0.9, network: 50 * ms},
+		"cache hits, no variation": {work: 100 * ms, slots: 8, cached: 0.9, network: 5 * ms},
 	} {
 		eachLane(t, name, func(t *testing.T, l *lane) {
 			l.run(w, 30*second)
@@ -90,6 +94,31 @@ func TestWorkersStayWideForAServerWithNoLimit(t *testing.T) {
 			s := l.run(w, 15*minute)
 			assert.GreaterOrEqual(t, s.least, workers*3/4)
 			assert.Greater(t, s.used, 0.93)
+		})
+	}
+}
+
+func TestQuickCallsThatQueueBehindLongOnesAreNotTakenForCacheHits(t *testing.T) {
+	eachLane(t, "3% take 100 times as long", func(t *testing.T, l *lane) {
+		w := world{work: 20 * ms, sigma: 0.1, slots: 8, rare: 0.03}
+		l.run(w, 30*second)
+		s := l.run(w, 5*minute)
+		assert.Greater(t, s.used, 0.9)
+		assert.Less(t, s.latency, 2.0)
+	})
+}
+
+func TestWorkersWidenAgainWhenCacheMissesNoLongerQueue(t *testing.T) {
+	for name, then := range map[string]world{
+		"there are none": {work: second, sigma: 0.1},
+		"they have room": {work: 2 * second, sigma: 0.1, cached: 0.9, network: 50 * ms},
+	} {
+		eachLane(t, name, func(t *testing.T, l *lane) {
+			l.run(world{work: 2 * second, sigma: 0.1, slots: 8, cached: 0.9, network: 50 * ms}, 10*minute)
+			require.Less(t, l.search.Settled(), 30)
+			assert.True(t, l.search.Learned())
+			l.run(then, 3*minute)
+			assert.Equal(t, workers, l.search.Settled())
 		})
 	}
 }
