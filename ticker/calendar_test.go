@@ -42,22 +42,27 @@ func TestACalendarStartsAgainAtEachResetAndSavesNothing(t *testing.T) {
 }
 
 func TestACalendarKeepsDaylightSaving(t *testing.T) {
-	pacific := zone(t, "America/Los_Angeles")
-	synctest.Test(t, func(t *testing.T) {
-		c, err := ticker.NewCalendar(1, ticker.Daily(pacific))
+	for _, c := range []struct {
+		name, zone, begins string
+		length             time.Duration
+	}{
+		{"the clocks go forward", "America/Los_Angeles", "2026-03-08T00:00:00-08:00", 23 * time.Hour},
+		{"the clocks go back", "America/Los_Angeles", "2026-11-01T00:00:00-07:00", 25 * time.Hour},
+		{"the eve of a day with no midnight", "America/Santiago", "2024-09-07T00:00:00-04:00", 24 * time.Hour},
+		{"a day with no midnight", "America/Santiago", "2024-09-08T01:00:00-03:00", 23 * time.Hour},
+		{"a day with two midnights", "America/Havana", "2024-11-03T00:00:00-04:00", 25 * time.Hour},
+	} {
+		begins, err := time.Parse(time.RFC3339, c.begins)
 		require.NoError(t, err)
-		for _, change := range []struct {
-			day    time.Time
-			length time.Duration
-		}{
-			{time.Date(2026, 3, 8, 0, 0, 0, 0, pacific), 23 * time.Hour},
-			{time.Date(2026, 11, 1, 0, 0, 0, 0, pacific), 25 * time.Hour},
-		} {
-			time.Sleep(time.Until(change.day))
-			require.True(t, c.Allow())
-			assert.Equal(t, outcome{nil, change.length}, <-waiter(t.Context(), c, 1))
-		}
-	})
+		synctest.Test(t, func(t *testing.T) {
+			calendar, err := ticker.NewCalendar(1, ticker.Daily(zone(t, c.zone)))
+			require.NoError(t, err)
+			time.Sleep(time.Until(begins) - 1)
+			require.True(t, calendar.Allow())
+			assert.Equal(t, outcome{nil, 1}, <-waiter(t.Context(), calendar, 1), c.name)
+			assert.Equal(t, outcome{nil, c.length}, <-waiter(t.Context(), calendar, 1), c.name)
+		})
+	}
 }
 
 func TestACalendarServesItsLineInOrder(t *testing.T) {
