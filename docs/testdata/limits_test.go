@@ -33,3 +33,23 @@ func TestACustomerGetsTheirPlanOrTheDefault(t *testing.T) {
 		}
 	})
 }
+
+func TestADailyQuotaStartsAgainAtMidnightInItsZone(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) { // which begins at midnight UTC
+		quota := must(dailyQuota(time.FixedZone("", -8*60*60)))
+		require.NoError(t, quota.WaitN(t.Context(), 25_000))
+		wait, _ := quota.TryN(1)
+		assert.Equal(t, 8*time.Hour, wait)
+	})
+}
+
+func TestCallsThatShareASlotTakeTurns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slots, start, done := must(ticker.NewSlots(func(string) int { return 1 })), time.Now(), make(chan error)
+		for range 2 {
+			go func() { done <- inSlot(t.Context(), slots, "", func() error { time.Sleep(time.Second); return nil }) }()
+		}
+		require.NoError(t, errors.Join(<-done, <-done))
+		assert.Equal(t, 2*time.Second, time.Since(start))
+	})
+}
