@@ -66,7 +66,7 @@ func TestCostlyJobsRunThoughAnotherProcessTakesEachPermitFromRedis(t *testing.T)
 }
 
 func TestABacklogDrainsPromptlyAfterAHoldInRedis(t *testing.T) {
-	const jobs = 1000
+	jobs := backlogSize()
 	ours, theirs := sharedLimit(t, ticker.Per(100, time.Second), 1)
 	q := newQueue(t)
 	q.cfg.Queues[river.QueueDefault] = river.QueueConfig{MaxWorkers: 100}

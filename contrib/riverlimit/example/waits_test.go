@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"encoding/json"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -20,9 +22,22 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
+// small reports whether to test at a small size. The race detector makes SQLite 20 times slower.
+func small() bool {
+	build, ok := debug.ReadBuildInfo()
+	return testing.Short() || ok && slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
+}
+
+func backlogSize() int {
+	if small() {
+		return 100
+	}
+	return 1000
+}
+
 func TestCostlyJobsRunAmongAStreamOfCheapOnes(t *testing.T) {
 	for tokens, within := range map[int]time.Duration{5000: 3 * time.Minute, 90_000: 15 * time.Minute} {
-		if testing.Short() && tokens > 5000 {
+		if small() && tokens > 5000 {
 			continue
 		}
 		synctest.Test(t, func(t *testing.T) {
@@ -69,10 +84,7 @@ func (r remote) TryN(_ context.Context, n int) (time.Duration, bool, error) {
 
 func TestABacklogDrainsPromptlyAfterAnotherProcessesHold(t *testing.T) {
 	const hold, perSecond = 10 * time.Minute, 100
-	jobs := 1000
-	if testing.Short() {
-		jobs = 100
-	}
+	jobs := backlogSize()
 	for name, step := range map[string]time.Duration{"one hold": hold, "a hold that is renewed": time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
