@@ -10,149 +10,207 @@ import (
 
 // An arrival is a job on its way in.
 type arrival[T any] struct {
-	value  T
-	terms  sched.Terms
-	values context.Context
-	caller *caller[T] // nil if its result goes to OnDone
-	box    receiver
-	waits  bool // for room
-
-	// A submitter who would have to wait is first asked who it is: see identify.
-	identified bool
-	holder     *deadlock.Holder
+	value     T
+	terms     sched.Terms
+	values    context.Context
+	submitted bool       // its result goes to OnDone
+	caller    *caller[T] // or nil
+	box       receiver
+	record    *record
+	waits     bool            // for room
+	from      *attemptContext // the handler that submits it, or nil
 }
 
-// errWhoAsks tells a submitter to come again once it is identified. It reaches no user.
-var errWhoAsks = errors.New("drip: who asks?")
+// A waiter is a submitter whose job is neither accepted nor refused yet.
+type waiter[T any] struct {
+	job    *job[T]    // nil once it is
+	answer chan error // nil or the reason, after any of the steps below
+	wait   *deadlock.Wait
+}
+
+// These tell a submitter to take the next step for its job. They reach no user.
+var (
+	errStored  = errors.New("drip: the job is on disk")
+	errMyMerge = errors.New("drip: it is the job's turn to merge")
+)
 
 // admit returns nil once a has been accepted or merged.
 func (p *Pool[T]) admit(ctx context.Context, a *arrival[T]) error {
+	if err := p.prepare(ctx, a); err != nil {
+		return err
+	}
+	p.lock()
+	w, err := p.enter(a)
+	p.unlock()
+	if w == nil {
+		return err
+	}
+	return p.await(ctx, w, a.from)
+}
+
+// prepare asks all that has to be known of a, before the lock is taken.
+func (p *Pool[T]) prepare(ctx context.Context, a *arrival[T]) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if p.cfg.classifies {
-		if err := p.cfg.classify(a.value, &a.terms); err != nil {
-			return err
-		}
+	var own bool
+	if a.from, own = runningHandler(ctx, p.done); own { // the room that it waited for might never come
+		a.waits, a.terms.FromHandler, a.terms.FromProbe = false, true, a.from.probe && a.caller != nil
 	}
-	for {
-		j, w, err := p.enter(a)
-		if w != nil {
-			err = p.awaitAnswer(ctx, j, w)
-		}
-		//nolint:errorlint // these two are never wrapped
-		switch err {
-		case nil:
-			return nil
-		case errWhoAsks:
-			p.identify(ctx, a)
-		case errTryAgain:
-			a.terms.StalePlan = true
-		default:
-			return err
-		}
-	}
+	return p.cfg.classify(a)
 }
 
-// identify finds out whether a's submitter is a handler. One of the pool's own never
-// waits for room, and the wait of another pool's is checked against the deadlock graph.
-func (p *Pool[T]) identify(ctx context.Context, a *arrival[T]) {
-	a.identified = true
-	switch c := enclosing(ctx); {
-	case c == nil:
-	case c.origin.pool == p.done:
-		a.waits = false
-	case c.origin.holder != nil:
-		a.holder = c.origin.holder()
+// enter accepts a or refuses it, or else returns the waiter that will hear which. The
+// check for a closed pool and the admission are one step, so no job slips in between.
+func (p *Pool[T]) enter(a *arrival[T]) (*waiter[T], error) {
+	if p.phase != open {
+		p.counters.rejected++
+		return nil, ErrClosed
 	}
-}
-
-// enter accepts a, merges it or refuses it, or else blocks it and returns the waiter.
-// The check for a closed pool and the admission are one step, so no job slips in between.
-func (p *Pool[T]) enter(a *arrival[T]) (*job[T], *waiter, error) {
-	p.lock()
-	if a.terms.At > 0 {
-		p.tick()
+	if p.journal != nil && p.journal.loading {
+		return nil, errNotRestored
 	}
-	if a.terms.ID != "" && p.replaceTwin(a) {
-		p.mu.Unlock()
-		return nil, nil, nil
-	}
-	j := p.spareJobs.Get()
-	p.jobs.Arrive(&j.Job, j, &a.terms)
-	j.value, j.values, j.box, j.submitted = a.value, a.values, a.box, a.caller == nil
-	if a.caller != nil {
-		a.caller.join(j)
-	}
-	if p.phase == open && p.jobs.Join(&j.Job) {
-		p.tally.accepted++
-		p.mu.Unlock()
-		return nil, nil, nil
-	}
-	defer p.mu.Unlock()
-	defer p.dispatch()
-	w, err := p.decide(j, a)
-	return j, w, err
-}
-
-// append accepts a job that has no terms, if all that takes is to put it behind the others.
-func (p *Pool[T]) append(value T, values context.Context) bool {
-	p.mu.Lock()
-	accepted := p.phase == open && p.jobs.CanAppend()
-	if accepted {
-		j := p.spareJobs.Get()
-		j.value, j.values, j.submitted = value, values, true
-		p.jobs.Append(&j.Job, j)
-		p.tally.accepted++
-	}
-	p.mu.Unlock()
-	return accepted
-}
-
-// replaceTwin merges a, if all that takes is to give its twin a's value.
-func (p *Pool[T]) replaceTwin(a *arrival[T]) bool {
-	if p.phase != open || a.caller != nil || p.cfg.Coalesce.Merge != nil {
-		return false
-	}
-	twin := jobAt[T](p.jobs.Covering(&a.terms))
-	if twin == nil {
-		return false
-	}
-	p.tally.merged++
-	twin.value, twin.submitted = a.value, true
-	return true
-}
-
-// decide is enter, for a job that no short cut serves.
-func (p *Pool[T]) decide(j *job[T], a *arrival[T]) (*waiter, error) {
+	j := p.newJob(a)
 	var err error
-	switch twin := p.twinOf(j); {
-	case p.phase != open:
-		err = ErrClosed
-	case p.jobs.TooLate(&j.Job):
+	switch {
+	case a.caller != nil && !p.watch(a.caller):
 		err = newTooLateError(nil)
-	case twin != nil && !twin.Aside():
-		return nil, p.merge(twin, j)
-	case twin != nil:
-		return p.block(j, nil), nil
-	case p.outstandingReports() > p.cfg.Capacity:
+	case p.unreported > p.cfg.mostUnreported:
 		err = ErrFull
 	case p.makeRoom(j, a.waits):
-		return nil, nil
-	case p.twinOf(j) != nil: // one with its ID was waiting for room, and has just had it
-		err = errTryAgain
-	case !a.waits || p.cfg.Shed:
-		err = p.fullError(j)
-	case !a.identified:
-		err = errWhoAsks
-	case a.holder == nil:
-		return p.block(j, nil), nil
-	default:
-		if wait := a.holder.Begin(p.needsForRoom(j)); wait != nil {
-			return p.block(j, wait), nil
+		if j.record == nil && a.terms.ID == "" { // nothing can hold it up
+			p.enqueue(j)
+			return nil, nil
 		}
-		err = errDeadlock
+		w := p.newWaiter(j)
+		p.admitted(j)
+		return w, nil
+	case a.waits && !p.cfg.Shed:
+		p.jobs.Block(&j.Job)
+		return p.newWaiter(j), nil
+	case p.jobs.KeyFull(&j.Job):
+		err = keyFullError(j.Key())
+	default:
+		err = ErrFull
 	}
 	p.turnAway(j, err)
 	return nil, err
+}
+
+func (p *Pool[T]) newJob(a *arrival[T]) *job[T] {
+	j := p.spareJobs.Get()
+	p.jobs.Arrive(&j.Job, j, &a.terms)
+	j.value, j.values, j.box, j.submitted, j.record = a.value, a.values, a.box, a.submitted, a.record
+	if a.caller != nil {
+		a.caller.join(j)
+	}
+	return j
+}
+
+func (p *Pool[T]) newWaiter(j *job[T]) *waiter[T] {
+	w, _ := p.spareWaiters.Get().(*waiter[T])
+	if w == nil {
+		w = &waiter[T]{answer: make(chan error, 1)}
+	}
+	w.job, j.waiter = j, w
+	return w
+}
+
+// makeRoom admits j if it can. For a submitter who will not wait, it makes room by
+// starting jobs on idle workers, or by shedding.
+func (p *Pool[T]) makeRoom(j *job[T], waits bool) bool {
+	for !p.jobs.Admit(&j.Job) {
+		if waits && !p.cfg.Shed || !p.handOut() {
+			return p.cfg.Shed && p.unreported < p.cfg.mostUnreported && p.jobs.ShedFor(&j.Job)
+		}
+		p.poll() // those who were waiting come first
+	}
+	return true
+}
+
+// admitted sees to j, which has room: it is written to the store, if it is to be, and then enqueued.
+func (p *Pool[T]) admitted(j *job[T]) {
+	if j.record != nil && j.submitted {
+		p.store(j)
+	} else {
+		p.enqueue(j)
+	}
+}
+
+func (p *Pool[T]) enqueue(j *job[T]) {
+	if p.jobs.Enqueue(&j.Job) {
+		p.enqueued(j)
+	}
+}
+
+// enqueued sees to j, which has begun to wait: for its first attempt, or for another.
+func (p *Pool[T]) enqueued(j *job[T]) {
+	if !j.retrying {
+		p.counters.accepted++
+		answer(j, nil)
+		p.withdrawIfAbandoned(j)
+		return
+	}
+	if j.retrying = false; j.Waiting() {
+		p.counters.retried++
+	}
+	p.update(j)
+	p.watchAll(j)
+}
+
+// turnAway is the way out for a job that was never accepted.
+func (p *Pool[T]) turnAway(j *job[T], err error) {
+	if _, keyFull := err.(keyFullError); keyFull || err == ErrFull || err == ErrClosed || err == errDeadlock { //nolint:errorlint // a user's error is not to be asked under the lock
+		p.counters.rejected++
+	}
+	if j.callers != nil {
+		p.dismiss(j.callers)
+	}
+	if j.restored {
+		p.journal.end(j.record, err)
+	} else {
+		p.journal.delete(j.record)
+	}
+	answer(j, err)
+	p.free(j)
+}
+
+// answer ends the wait of j's submitter, if it is waiting.
+func answer[T any](j *job[T], err error) {
+	if w := j.waiter; w != nil {
+		w.wait.End()
+		j.waiter, w.job, w.wait = nil, nil, nil
+		w.answer <- err
+	}
+}
+
+// await takes w's job through the steps that are its submitter's, until it is accepted or
+// refused. ctx ends only a wait for room. from is the handler that is submitting, or nil.
+func (p *Pool[T]) await(ctx context.Context, w *waiter[T], from *attemptContext) error {
+	if from != nil && len(w.answer) == 0 {
+		p.checkWaitForRoom(w, from)
+	}
+	for done := ctx.Done(); ; {
+		select {
+		case err := <-w.answer:
+			switch err { //nolint:errorlint // these are never wrapped
+			case errStored:
+				p.lock()
+				p.enqueue(w.job)
+				p.unlock()
+			case errMyMerge:
+				p.mergeSlowly(w.job)
+			default:
+				p.spareWaiters.Put(w)
+				return err
+			}
+		case <-done:
+			err := ctx.Err()
+			p.lock()
+			if done = nil; w.job != nil && w.job.Blocked() {
+				p.turnAway(w.job, err)
+			}
+			p.unlock()
+		}
+	}
 }

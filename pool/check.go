@@ -3,58 +3,23 @@ package pool
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/invalid"
 	"github.com/drip/drip/internal/pace"
-	"github.com/drip/drip/internal/sched"
 	"github.com/drip/drip/ticker"
 )
 
-const (
-	defaultCapacity = 1024
-	defaultCooldown = 5 * time.Second
-	maxWorkers      = 1_000_000
-)
-
-// settings are a pool's configuration, checked and with its defaults filled in.
-type settings[T any] struct {
-	Config[T]
-	batch      BatchConfig[T]
-	settling   []int // the quotas that have Used
-	classifies bool  // classify has something to ask
-}
-
-// unbatched is the BatchConfig of a pool whose attempts have one job each.
-func unbatched[T any]() BatchConfig[T] { return BatchConfig[T]{MaxSize: 1} }
-
-// newSettings returns the settings, or the first thing wrong with them.
-func newSettings[T any](c Config[T], b BatchConfig[T]) (settings[T], error) {
-	if err := b.check(c.MaxAge); err != nil {
-		return settings[T]{}, err
-	}
-	c.Capacity = cmp.Or(c.Capacity, max(defaultCapacity, b.MaxSize))
-	c.MaxAttempts = cmp.Or(c.MaxAttempts, 1)
-	c.Quotas = slices.Clone(c.Quotas)
-	err := c.check()
-	c.Breaker.Cooldown = cmp.Or(c.Breaker.Cooldown, defaultCooldown)
-	s := settings[T]{Config: c, batch: b}
-	s.classifies = c.Priority != nil || c.Keys.Of != nil || c.Coalesce.ID != nil || b.BytesOf != nil
-	for i, q := range c.Quotas {
-		if q.Used != nil {
-			s.settling = append(s.settling, i)
-		}
-	}
-	return s, err
-}
+const maxWorkers = 1_000_000
 
 func (c Config[T]) check() error {
 	err := cmp.Or(
 		invalid.Range("Workers", c.Workers, 1, maxWorkers),
 		invalid.Range("Capacity", c.Capacity, 1, pace.MaxCapacity),
 		invalid.Negative("Timeout", c.Timeout),
-		invalid.Positive("MaxAttempts", c.MaxAttempts),
+		invalid.Negative("MaxAttempts", c.MaxAttempts),
+		invalid.Negative("GiveUpAfter", c.GiveUpAfter),
+		invalid.Negative("Coalesce.Postpone", c.Coalesce.Postpone),
 		c.Keys.check(c.Capacity),
 		invalid.Negative("MaxAge", c.MaxAge),
 		invalid.Negative("Breaker.Failures", c.Breaker.Failures),
@@ -66,25 +31,30 @@ func (c Config[T]) check() error {
 	for i, q := range c.Quotas {
 		err = cmp.Or(err, q.check(fmt.Sprintf("Quotas[%d]", i), c.Keys.Of != nil))
 	}
+	for i, limit := range c.Caps {
+		err = cmp.Or(err, limit.check(fmt.Sprintf("Caps[%d]", i), c.Keys.Of != nil))
+	}
 	return cmp.Or(err, c.checkMix())
 }
 
 // checkMix refuses the options that make no sense together.
 func (c Config[T]) checkMix() error {
 	switch {
-	case c.Backoff != nil && c.MaxAttempts == 1:
-		return invalid.Value("MaxAttempts", "1", "2 or more, since Backoff is set")
+	case c.Backoff != nil && c.MaxAttempts < 2:
+		return invalid.Value("MaxAttempts", fmt.Sprint(c.MaxAttempts), "2 or more, since Backoff is set")
 	case c.Breaker.Cooldown > 0 && c.Breaker.Failures == 0:
 		return invalid.Value("Breaker.Failures", "0", "1 or more, since Breaker.Cooldown is set")
 	case c.Coalesce.Merge != nil && c.Coalesce.ID == nil:
 		return invalid.Value("Coalesce.ID", "nil", "a function, since Coalesce.Merge is set")
+	case c.Coalesce.Postpone > 0 && c.Coalesce.ID == nil:
+		return invalid.Value("Coalesce.ID", "nil", "a function, since Coalesce.Postpone is set")
 	case c.Keys.Ordered && c.Coalesce.ID != nil:
 		return invalid.Value("Coalesce.ID", "a function", "nil, since a merge would break Keys.Ordered")
 	case c.Keys.Ordered && c.Keys.Workers > 1:
 		return invalid.Value("Keys.Workers", fmt.Sprint(c.Keys.Workers), "0 or 1, since Keys.Ordered runs one attempt at a time")
-	case c.AdaptWorkers && (c.Keys.Ordered || c.Keys.Workers == 1):
+	case c.AdaptWorkers && !c.Keys.SharedServer && (c.Keys.Ordered || c.Keys.Workers == 1):
 		return invalid.Value("AdaptWorkers", "true", "false, since Keys.Ordered or Keys.Workers allows one attempt at a time")
-	case c.Keys.Limit == nil:
+	case c.Keys.Limit == nil || c.Keys.SharedServer:
 		return c.checkCeiling("Limit", c.Limit)
 	}
 	return nil
@@ -112,6 +82,8 @@ func (k Keys[T]) check(capacity int) error {
 		needsOf("Keys.Workers", k.Workers != 0),
 		needsOf("Keys.Capacity", k.Capacity != 0),
 		needsOf("Keys.Ordered", k.Ordered),
+		needsOf("Keys.Weight", k.Weight != nil),
+		needsOf("Keys.SharedServer", k.SharedServer),
 		invalid.Range("Keys.Workers", k.Workers, 0, maxWorkers),
 		invalid.Range("Keys.Capacity (within Capacity)", k.Capacity, 0, int64(capacity)),
 	)
@@ -129,6 +101,16 @@ func (q Quota[T]) check(name string, keyed bool) error {
 		return invalid.Value(name+".Cost", "nil", "a function, since Used is set")
 	case q.Used != nil && q.Limiter != nil:
 		return checkCharger(name+".Limiter", q.Limiter)
+	}
+	return nil
+}
+
+func (c Cap[T]) check(name string, keyed bool) error {
+	switch {
+	case c.Slots == nil:
+		return invalid.Value(name+".Slots", "nil", "a semaphore")
+	case c.PerKey && !keyed:
+		return invalid.Value("Keys.Of", "nil", "a function, since "+name+".PerKey is set")
 	}
 	return nil
 }
@@ -154,23 +136,4 @@ func (b BatchConfig[T]) check(maxAge time.Duration) error {
 		invalid.Negative("MaxWait", b.MaxWait),
 		invalid.Negative("MaxBytes", b.MaxBytes),
 	)
-}
-
-// forSchedule returns the settings that bear on which job goes next.
-func (s *settings[T]) forSchedule() sched.Config {
-	c := sched.Config{
-		Capacity: s.Capacity, Workers: s.Workers, Rate: pace.Unlimited, Reorders: s.Priority != nil || s.Coalesce.ID != nil,
-		Keyed: s.Keys.Of != nil, KeyCapacity: s.Keys.Capacity, KeyWorkers: s.Keys.Workers, Ordered: s.Keys.Ordered,
-		MaxSize: s.batch.MaxSize, MaxBytes: s.batch.MaxBytes, MaxWait: s.batch.MaxWait,
-		MaxAge: s.MaxAge, Shed: s.Shed,
-		Failures: s.Breaker.Failures, Cooldown: s.Breaker.Cooldown, AdaptRate: s.AdaptRate, AdaptWorkers: s.AdaptWorkers,
-		Timed: s.Keys.Limit != nil || s.OnAttempt != nil,
-	}
-	if s.Limit.bounded() {
-		c.Rate = pace.Rate(s.Limit.rate)
-	}
-	for _, q := range s.Quotas {
-		c.Quotas = append(c.Quotas, sched.Quota{Own: q.For != nil, Priced: q.Cost != nil})
-	}
-	return c
 }

@@ -8,42 +8,76 @@ import (
 	"github.com/drip/drip/internal/sched"
 )
 
-// classify asks the user's functions for a job's terms.
-func (s *settings[T]) classify(value T, t *sched.Terms) (err error) {
+// classify asks the user's functions for an arrival's terms, and encodes it if it is to be stored.
+func (s *settings[T]) classify(a *arrival[T]) (err error) {
 	defer recoverInto(&err)
+	t := &a.terms
 	if s.Priority != nil {
-		t.Priority = s.Priority(value)
+		t.Priority = s.Priority(a.value)
 	}
 	if s.Keys.Of != nil {
-		t.Key = s.Keys.Of(value)
+		t.Key = s.Keys.Of(a.value)
 	}
 	if s.Coalesce.ID != nil {
-		t.ID = s.Coalesce.ID(value)
+		t.ID = s.Coalesce.ID(a.value)
 	}
-	if t.Bytes, err = s.bytesOf(value); err == nil && s.Keys.Limit != nil {
-		t.Plan, err = s.planOf(t.Key)
+	if t.Size, err = s.sizeOf(a.value, t.Costs); err != nil {
+		return err
+	}
+	if t.Plan, err = s.planOf(t.Key); err != nil {
+		return err
+	}
+	if s.Store != nil && a.record == nil && (a.submitted || t.ID != "") { // a job from Do may merge into a stored one
+		a.record = new(record)
+		a.record.job, err = s.codec.Encode(a.value)
 	}
 	return err
 }
 
-func (s *settings[T]) bytesOf(value T) (int, error) {
-	if s.batch.BytesOf == nil {
-		return 0, nil
+// sizeOf appends value's costs to the given slice.
+func (s *settings[T]) sizeOf(value T, costs []int) (size sched.Size, err error) {
+	if s.batch.BytesOf != nil {
+		n := s.batch.BytesOf(value)
+		if err := invalid.Negative("BytesOf", n); err != nil {
+			return size, err
+		}
+		size.Bytes = min(n-1, s.batch.MaxBytes) + 1 // any job above the limit goes alone, and this way a sum cannot overflow
 	}
-	n := s.batch.BytesOf(value)
-	// Any job above the limit goes alone, and this way a sum of sizes cannot overflow.
-	return min(n-1, s.batch.MaxBytes) + 1, invalid.Negative("BytesOf", n)
+	size.Costs, err = s.costsOf(value, costs)
+	return size, err
 }
 
-func (s *settings[T]) planOf(key string) (sched.Plan, error) {
+// costsOf appends what value costs of each resource, if any has a Cost.
+func (s *settings[T]) costsOf(value T, costs []int) ([]int, error) {
+	for i := 0; s.priced && i < len(s.resources); i++ {
+		r, n := &s.resources[i], 0
+		if r.cost != nil {
+			n = r.cost(value)
+		}
+		if n < 0 {
+			return nil, r.blame(invalid.Negative("Cost", n))
+		}
+		costs = append(costs, n)
+	}
+	return costs, nil
+}
+
+func (s *settings[T]) planOf(key string) (plan sched.Plan, err error) {
+	if s.Keys.Weight != nil {
+		plan.Weight = max(s.Keys.Weight(key), 1)
+	}
+	if s.Keys.Limit == nil {
+		return plan, nil
+	}
 	l := s.Keys.Limit(key)
 	if !l.valid() {
-		return sched.Plan{}, l.check(fmt.Sprintf("Keys.Limit(%q)", key))
+		return plan, l.check(fmt.Sprintf("Keys.Limit(%q)", key))
 	}
 	if s.AdaptRate && !l.bounded() && !s.Limit.bounded() {
-		return sched.Plan{}, s.checkCeiling(fmt.Sprintf("Keys.Limit(%q)", key), l)
+		return plan, s.checkCeiling(fmt.Sprintf("Keys.Limit(%q)", key), l)
 	}
-	return sched.Plan{Rate: pace.Rate(l.rate), Burst: int64(l.burst)}, nil
+	plan.Rate, plan.Burst = pace.Rate(l.rate), int64(l.burst)
+	return plan, nil
 }
 
 // recoverInto, when deferred, turns a panic on a caller's own goroutine into an error.

@@ -15,9 +15,14 @@ type Config[T any] struct {
 	// Goroutines start on demand, and all but one end when they have been idle.
 	Workers int
 
-	// Capacity is the most jobs that may wait, delayed ones included, up to
-	// 100,000,000. Memory is taken as they arrive. The default is 1024, or a
-	// batch's MaxSize if that is more.
+	// Capacity is how many jobs may wait before submitters have to, up to 100,000,000.
+	// Memory is taken as they arrive. A full pool still takes a few due jobs for a key
+	// that has less than its share, so jobs that cannot run never keep out those that
+	// can. It never holds more than twice Capacity, plus what its workers can run.
+	//
+	// The default is 1024, or a batch's MaxSize if that is more, or 1,000,000 with a
+	// Store. If Capacity and Shed are not set, jobs from SubmitAt and from the pool's
+	// own handlers need no room, up to 1,000,000 jobs in all.
 	Capacity int
 
 	// Limit is the rate at which attempts start: [LeakyBucket] or [TokenBucket].
@@ -36,14 +41,25 @@ type Config[T any] struct {
 	// retried or reported. It is the place for metrics.
 	OnAttempt func(job T, a Attempt)
 
-	// MaxAttempts is how often a job is tried, the first time included. A retry
-	// waits without a worker and then pays every limit again. A panic, or an error
-	// marked [Permanent], is not retried. The default is 1.
+	// MaxAttempts is how often a job may fail through what could be its own fault. A
+	// retry waits without a worker and then pays every limit again. A panic, or an error
+	// marked [Permanent], is not retried.
+	//
+	// These are repeated and not counted: a refusal (see [Throttled]), a failure while
+	// the breaker is open, and an attempt whose slot was lost. By default any other
+	// failure is final. Set 1 for a job that must never be repeated: then only [Requeue]
+	// and [Split] run it again.
 	MaxAttempts int
 
-	// Backoff returns the wait before a retry, given the attempt that failed,
-	// from 1. It needs MaxAttempts above 1. The default waits 50 to 100 ms at
-	// first, and doubles that each time up to 15 to 30 s.
+	// GiveUpAfter bounds the patience with a server. When a refusal or a failed probe finds
+	// that its key has had only refusals and failures for this long, five at least, the
+	// jobs that have been due this long end with [ErrExpired]. On an ordered key the first
+	// job ends, and the rest only if the next fails too. The default is 24 hours.
+	GiveUpAfter time.Duration
+
+	// Backoff returns the wait before a retry, given how often the job has failed, from 1
+	// and less than MaxAttempts, which has to be above 1. The default waits 50 to 100 ms
+	// at first, and doubles that each time up to 15 to 30 s.
 	Backoff func(job T, attempt int, err error) time.Duration
 
 	// Priority ranks a job when it is submitted. Each permit goes to the highest
@@ -56,6 +72,16 @@ type Config[T any] struct {
 	// Quotas are further limits. An attempt pays its key's own first, then the shared
 	// ones in order once a worker is free, and takes the pool's own permit last.
 	Quotas []Quota[T]
+
+	// Caps bound how many attempts are under way at once, among all who share their slots.
+	Caps []Cap[T]
+
+	// Store keeps each job on disk from Submit until OnDone has returned, so that it
+	// survives a deploy or a crash; see [Pool.Restore]. A job then runs at least once: a
+	// crash can repeat it, whatever MaxAttempts is. Jobs are stored as JSON, of 16 MiB at
+	// most. A type or a value that would not come back equal is refused. Context values,
+	// fields tagged `json:"-"` and jobs from Do are not stored. The default is none.
+	Store Store
 
 	// Coalesce merges jobs that ask for the same work. By default none are merged.
 	Coalesce Coalesce[T]
@@ -98,8 +124,7 @@ type Attempt struct {
 }
 
 // Keys divides jobs among keys, such as tenants or hosts. Keys of equal priority take
-// turns to start jobs. They share the pool's room, so set Capacity to keep one from
-// filling it.
+// turns to start jobs.
 //
 // A key has no goroutine or timer. It is forgotten once it has no jobs, is not paused or
 // held, and has refilled. One with failures or a learned limit is kept for ten minutes.
@@ -113,11 +138,20 @@ type Keys[T any] struct {
 	// rate of their own.
 	Limit func(key string) Limit
 
+	// Weight returns a key's share, from 1 to 1,000,000; any other counts as the nearest.
+	// Busy keys of equal priority divide whatever is short in proportion to it, and an
+	// idle key's part goes to the rest. It is asked when Limit is. The default is 1.
+	Weight func(key string) int
+
+	// SharedServer says that all keys call the same far side. Holds, the breaker and
+	// adapting then act on the whole pool. By default each key has its own.
+	SharedServer bool
+
 	// Workers is the most handlers that one key runs at once. The default is all.
 	Workers int
 
-	// Capacity is the most jobs that one key has waiting. The default is the
-	// pool's whole Capacity, which lets a flood crowd other keys out of the queue.
+	// Capacity is the most jobs that one key has waiting. By default it has no
+	// bound but the pool's.
 	Capacity int
 
 	// Ordered runs each key's jobs one attempt at a time, in the order in which they
@@ -133,6 +167,9 @@ type Keys[T any] struct {
 // While the limiter returns [ticker.ErrUnavailable], jobs wait and spend no attempt.
 // Any other error fails the attempt; [ticker.ErrTooLarge] and [ticker.ErrInvalid] end the job.
 type Quota[T any] struct {
+	// Name is what [Pool.Waits] and errors call it. The default is its index.
+	Name string
+
 	// Limiter is the quota that all jobs share. Set either this or For.
 	Limiter ticker.Limiter
 
@@ -140,9 +177,10 @@ type Quota[T any] struct {
 	// [ticker.Keyed] fits. It needs Keys.Of.
 	For func(key string) ticker.Limiter
 
-	// Cost returns the permits that an attempt takes, or an estimate of them. It may
-	// be asked more than once. A job that costs 0 does not pay this quota, but still
-	// waits behind its key's earlier jobs. The default is 1 for each attempt.
+	// Cost returns the permits that an attempt takes, or an estimate of them. It is asked
+	// when the job is submitted, and again after a merge or a failed attempt. A job that
+	// costs 0 does not pay this quota, but still waits behind its key's earlier jobs.
+	// The default is 1 for each attempt.
 	Cost func(job T) int
 
 	// Used returns what an attempt really cost, and the charge is put right. The
@@ -152,13 +190,33 @@ type Quota[T any] struct {
 	Used func(job T, err error) int
 }
 
+// A Cap makes each attempt hold slots, which may be shared with other pools and processes.
+// A job waits for its slots without a worker, and does not keep them while it waits long
+// for anything else. If they are lost, the attempt's context is cancelled.
+//
+// The semaphore's errors mean what a [Quota]'s do.
+type Cap[T any] struct {
+	// Name is what [Pool.Waits] and errors call it. The default is its index.
+	Name string
+
+	// Slots is required.
+	Slots ticker.Semaphore
+
+	// PerKey asks for the slots of the job's key. By default all jobs share those of "".
+	PerKey bool
+
+	// Cost returns how many slots a job needs, and is asked as a Quota's is. A job that
+	// costs 0 needs none, which caps one kind of job. The default is 1 for each attempt.
+	Cost func(job T) int
+}
+
 // Coalesce merges a new job into a waiting or delayed one of its key that has the
 // same ID. The merged job keeps the earlier place and due time and the higher
 // priority. It ends once: with one call of OnDone, and one result for every Do.
 //
 // An ID never runs twice at once. A job that arrives during the run waits, and runs
 // after it. If the run is to be retried, the two merge and keep the backoff.
-// Whenever a job merges, its attempts start again.
+// Whenever a job merges, its attempts and its MaxAge start again, but its backoff keeps growing.
 type Coalesce[T any] struct {
 	// ID names the work that a job asks for. A job whose ID is "" never merges.
 	ID func(job T) string
@@ -166,18 +224,23 @@ type Coalesce[T any] struct {
 	// Merge returns the job that stands for both. The waiting job cannot start
 	// meanwhile. If Merge panics, the newcomer is refused. By default next wins.
 	Merge func(waiting, next T) T
+
+	// Postpone makes a merged job take the newer due time, but no later than this long
+	// after its first. With SubmitAt that is a debounce. By default it keeps the earlier.
+	Postpone time.Duration
 }
 
-// A Breaker stops a key, or a pool without keys, whose attempts keep failing. Jobs
-// are not refused: they wait. After each Cooldown one is tried, and when such a probe
-// succeeds the rest go on. The probe is the job that has run least, the newest first;
-// on an ordered key it is the first job. At most half the workers run probes.
+// A Breaker stops a key, or a pool without keys, whose attempts keep failing. Jobs are not
+// refused: they wait, and failures cost them no attempt, for up to GiveUpAfter. After each
+// Cooldown one job is tried, as a probe. Any sign of life lets the rest go on: a success,
+// a [Permanent] error, or a [Requeue] of nil. The log says when it opens and closes.
 //
-// If the breaker opens again before anything but the probe has succeeded, the next
-// probe goes at once. So a long run of bad jobs does not cost a Cooldown for every few of them.
+// Only unmarked errors count toward it, and not those of a job that is at fault: one that
+// fails again, though another has succeeded since its first failure. A limiter's error
+// and a caller's cancel do not count either.
 //
-// [Permanent] and [Throttled] errors, a [Requeue] of nil, a limiter's error and a
-// caller's cancel say nothing about an outage, and are not counted.
+// Which job probes may change. Today it is the one that has run least, the newest first,
+// or on an ordered key the first. At most half the workers run the probes of different keys.
 type Breaker struct {
 	// Failures is how many attempts in a row must fail. The default is no breaker.
 	Failures int
@@ -193,8 +256,8 @@ type BatchConfig[T any] struct {
 	MaxSize int
 
 	// MaxWait is how long a batch that is not full waits for more jobs, counted from
-	// its oldest. The wait ends early when the key or the pool is full, and on Shutdown.
-	// It must be less than MaxAge, if that is set. The default is none.
+	// its oldest. The wait ends early when the key or the pool is full, on WaitIdle and on
+	// Shutdown. It must be less than MaxAge, if that is set. The default is none.
 	MaxWait time.Duration
 
 	// MaxBytes is the most bytes in a batch, and needs BytesOf. A job that is larger

@@ -15,28 +15,31 @@ const nearAncestors = 32
 // batch it is the highest among its jobs. For any other context it is 0.
 func AttemptNumber(ctx context.Context) int {
 	if c := enclosing(ctx); c != nil {
-		return c.number
+		return int(c.number)
 	}
 	return 0
 }
 
 // An origin is the pool, and the worker, that a context came from.
 type origin struct {
-	pool   <-chan struct{}         // the pool's done channel
-	holder func() *deadlock.Holder // the attempt that the worker is running, or nil
+	pool   <-chan struct{}                        // the pool's done channel
+	parent *attemptContext                        // as Pool.parent
+	holder func(*attemptContext) *deadlock.Holder // that attempt, or nil if it is over
 }
 
 // An attemptContext ends with its own Context, and also carries a submitter's values.
 type attemptContext struct {
 	context.Context
 	values context.Context // may be nil
-	origin *origin
-	number int
+	origin *origin         // nil if it is a limiter's, and no handler's
+	number int32
+	over   atomic.Bool // the handler has returned
+	probe  bool
 	called bool // Context descends from that of a Do, and so has its values
 
 	first   context.Context // the values of the first job in the chain that led here
 	link    *link           // the nearest in that chain, or nil
-	linkAge int             // how many attempts lie between
+	linkAge int32           // how many attempts lie between
 }
 
 type attemptKey struct{}
@@ -57,6 +60,20 @@ func (c *attemptContext) Value(key any) any {
 func enclosing(ctx context.Context) *attemptContext {
 	c, _ := ctx.Value(attemptKey{}).(*attemptContext)
 	return c
+}
+
+// runningHandler returns the running handler that ctx descends from, or nil. If that
+// is in a pool which a handler of the given pool is running, it returns the latter.
+func runningHandler(ctx context.Context, pool <-chan struct{}) (c *attemptContext, own bool) {
+	for outer := enclosing(ctx); outer != nil && outer.origin != nil && !outer.over.Load(); outer = outer.origin.parent {
+		if outer.origin.pool == pool {
+			return outer, true
+		}
+		if c == nil {
+			c = outer
+		}
+	}
+	return c, false
 }
 
 // A link is a place where a chain of contexts can be cut. The contexts that a
@@ -93,6 +110,7 @@ func (c *attemptContext) descend(submitter context.Context) {
 
 // end records that c's attempt is over.
 func (c *attemptContext) end() {
+	c.over.Store(true)
 	if l, ok := c.values.(*link); ok {
 		l.unused.Store(true)
 	}
@@ -101,7 +119,7 @@ func (c *attemptContext) end() {
 // valuesOf returns the context to keep for ctx's values, or nil. It sheds the pool's
 // own layer, so a handler that passes its context on as it is makes no chain at all.
 func valuesOf(ctx context.Context, pool <-chan struct{}) context.Context {
-	if c, ok := ctx.(*attemptContext); ok && c.origin.pool == pool && !c.called {
+	if c, ok := ctx.(*attemptContext); ok && c.origin != nil && c.origin.pool == pool && !c.called {
 		if l, ok := c.values.(*link); ok {
 			return *l.values.Load()
 		}

@@ -32,10 +32,3 @@ func count(i, end int, f func(int)) {
 		f(i)
 	}
 }
-
-// isolated calls f on a goroutine of its own and waits for it, for a caller that has to survive.
-func isolated(f func() error) error {
-	result := make(chan error, 1)
-	go guard(func() { result <- f() }, func(crash *PanicError) { result <- crash })
-	return <-result
-}

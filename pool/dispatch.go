@@ -1,145 +1,139 @@
 package pool
 
 import (
-	"errors"
+	"log/slog"
+	"time"
 
 	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/internal/sched"
 )
 
-// A chore is something for a worker that has no attempt to do.
-type chore uint8
-
-const (
-	noChore  chore = iota
-	toReport       // give jobs that ended while they waited to OnDone
-	toRefund       // give unused credit back to its limiter
-	toPay          // wait for a quota
-	toFail         // end an attempt that could not be paid for
-	toStart        // take the pool's permit, and start an attempt
-	toPrice        // ask what jobs cost
-)
-
-// nextChore returns the most pressing chore that nobody is doing.
-func (p *Pool[T]) nextChore() chore {
-	switch free := p.crew.hasRoom(); {
-	case len(p.unreported) > 0 && p.reporting == 0:
-		return toReport
-	case p.jobs.HasRefunds():
-		return toRefund
-	case p.paused:
-		return noChore
-	case p.jobs.Owes(free):
-		return toPay
-	case free && p.jobs.HasFailed():
-		return toFail
-	case free && !p.permitWait.waiting && !p.jobs.Undecided() && p.jobs.Next() != nil:
-		return toStart
-	case p.jobs.Unpriced():
-		return toPrice
-	}
-	return noChore
-}
-
-// dispatch acts on whatever has changed: it answers those who wait, recalls waits
-// that are no longer wanted, calls a worker if there is a chore, and sets the alarm.
+// dispatch acts on whatever has changed: it sees to the schedule's events, calls a worker
+// if there is an attempt for one, sets the timer, and answers those who wait for the end.
 func (p *Pool[T]) dispatch() {
 	if p.phase == finished {
 		return
 	}
-	if p.jobs.AnyDropped() || p.jobs.AnyBlocked() {
-		p.admitBlocked()
-	}
-	if len(p.cfg.Quotas) > 0 {
-		p.recallPayments()
-	}
-	if p.permitWait.waiting && !p.mayStart() {
-		p.permitWait.recall()
-	}
-	if !p.crew.called && p.nextChore() != noChore {
-		p.crew.call()
-	}
-	p.alarm.need(min(p.jobs.NextEvent(), p.crew.trimAt))
-	if b := p.bottleneck(); b != p.tally.bottleneck {
-		p.tally.turnTo(b, p.clock.Now())
-	}
-	if p.isIdle() {
-		p.becameIdle()
-	}
-}
-
-// errRecalled is the cause with which a payment's context ends when the pool no longer wants it.
-var errRecalled = errors.New("drip: the quota is no longer needed")
-
-func (p *Pool[T]) recallPayments() {
-	for _, payment := range p.jobs.TakeRecalled() {
-		if cancel := p.payments[payment]; cancel != nil {
-			cancel(errRecalled)
+	p.jobs.Hasten(p.starved, len(p.idleWaiters) > 0)
+	if !p.workers.called {
+		switch j, free := p.next(); {
+		case j == nil:
+			p.permits.cancelWait()
+		case free || !p.permits.waiting:
+			p.workers.call()
 		}
 	}
-}
-
-func (p *Pool[T]) bottleneck() bottleneck {
-	switch s := p.jobs; {
-	case p.paused || !s.AnyDue():
-		return byNothing
-	case !p.crew.hasRoom():
-		return byWorkers
-	case p.permitWait.waiting || len(p.payments) > 0:
-		return byRate
-	case s.AnyInLine(): // a worker is on its way
-		return byNothing
-	case s.AnyPaced():
-		return byRate
-	case s.AnyCrowded():
-		return byWorkers
+	p.poll()
+	nextWrite := p.flush()
+	p.timer.need(min(p.jobs.NextEvent(), p.workers.trimAt, nextWrite))
+	if len(p.idleWaiters) > 0 {
+		p.answerIdleWaiters()
 	}
-	return byNothing
-}
-
-func (p *Pool[T]) becameIdle() {
-	if p.idle != nil {
-		close(p.idle)
-		p.idle = nil
-	}
-	if p.phase != open && p.errands == 0 && !p.jobs.HasRefunds() {
+	if p.phase != open && p.jobs.Empty() && p.background == 0 && nextWrite == pace.Never {
 		p.windUp()
 	}
 }
 
+// next returns the first job of the attempt that is to start now, or nil. That attempt
+// lacks only the pool's permit, and if free is set it needs none.
+func (p *Pool[T]) next() (j *job[T], free bool) {
+	for p.poll(); !p.stalled; {
+		place, free := p.jobs.Next()
+		switch j := jobAt[T](place); {
+		case j != nil && !j.abandoned():
+			return j, free
+		case j != nil:
+			p.withdraw(j, abandoned)
+			p.poll()
+		case !p.poll():
+			return nil, false
+		}
+	}
+	return nil, false
+}
+
+// poll acts on the schedule's events, and reports whether there were any.
+func (p *Pool[T]) poll() (acted bool) {
+	for p.jobs.Poll(&p.event) {
+		e := p.event
+		p.event, acted = sched.Event{}, true
+		p.act(&e)
+	}
+	return acted
+}
+
+func (p *Pool[T]) act(e *sched.Event) {
+	switch j := jobAt[T](e.Job); e.Kind {
+	case sched.Expired:
+		p.drop(j, expired)
+	case sched.GaveUp:
+		j.err = e.Err
+		p.drop(j, expired)
+	case sched.Shed:
+		p.drop(j, shed)
+	case sched.HandedBack:
+		p.drop(j, handedBack)
+	case sched.TurnedAway:
+		p.turnAway(j, ErrClosed)
+	case sched.Admitted:
+		p.admitted(j)
+	case sched.Enqueued:
+		p.enqueued(j)
+	case sched.MergeTurn:
+		p.takeTurn(j)
+	case sched.Missed:
+		p.miss(e.Deadline.Caller.(*caller[T]))
+	case sched.Narrowed:
+		p.recheckNested()
+	case sched.FetchWanted:
+		p.fetch(e.Fetch, jobAt[T](e.Payer.Waiting()))
+	case sched.FetchUnwanted:
+		e.Fetch.Cancel()
+	case sched.Unused:
+		grant := e.Grant
+		p.later(&p.refunds, func() { giveBack(grant) })
+	case sched.Held:
+		p.log(slog.LevelWarn, "drip: the server asks for a long wait", e.Key, "err", e.Err, "until", p.timeOf(e.Until))
+	case sched.BreakerOpened:
+		p.log(slog.LevelWarn, "drip: breaker opened", e.Key, "err", e.Err, "gives_up_at", p.timeOf(e.Until))
+	case sched.BreakerClosed:
+		p.log(slog.LevelInfo, "drip: breaker closed", e.Key)
+	}
+}
+
+// log writes a line about a key, once the lock is out of the way.
+func (p *Pool[T]) log(level slog.Level, message, key string, attrs ...any) {
+	if p.cfg.Keys.Of != nil && !p.cfg.Keys.SharedServer {
+		attrs = append(attrs, "key", key)
+	}
+	p.later(&p.reports, func() { slog.Log(p.ctx, level, message, attrs...) })
+}
+
+// timeOf returns the wall time at which the schedule's clock will show at.
+func (p *Pool[T]) timeOf(at time.Duration) time.Time {
+	return time.Now().Round(0).Add(at - p.jobs.Now())
+}
+
+// fire is what the timer calls.
+func (p *Pool[T]) fire() {
+	p.lock()
+	defer p.unlock()
+	p.timer.set(pace.Never)
+	p.workers.trim(p.jobs.Now())
+}
+
 // windUp ends the goroutines of a pool that is closed and has no jobs. Nothing
-// changes permits after this, so the last of them may read it without the lock.
+// changes permits or the journal after this, so the last of them needs no lock.
 func (p *Pool[T]) windUp() {
 	p.phase = finished
-	p.jobs = sched.New(p.cfg.forSchedule()) // without the keys that are still refilling
-	p.alarm.set(pace.Never)
-	p.crew.dismiss(len(p.crew.idle))
+	p.jobs.Clear()
+	p.timer.set(pace.Never)
+	p.workers.stop(len(p.workers.idle))
 	go func() {
 		p.goroutines.Wait()
 		p.permits.stop()
+		p.journal.release()
 		p.cancel(ErrClosed)
 		close(p.done)
 	}()
-}
-
-// ring is what the alarm calls.
-func (p *Pool[T]) ring() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.alarm.set(pace.Never)
-	p.crew.trim(p.tick())
-	p.dispatch()
-}
-
-// errand calls away without the lock, and then back with it, even if away ends the goroutine.
-func (p *Pool[T]) errand(away, back func()) {
-	p.errands++
-	p.dispatch()
-	p.mu.Unlock()
-	defer func() {
-		p.lock()
-		p.errands--
-		back()
-	}()
-	away()
 }

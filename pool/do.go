@@ -12,30 +12,32 @@ import (
 // job is withdrawn and spends no permit, and a running one has its context
 // cancelled and is not retried. If a hold, a breaker or a backoff will outlast ctx's
 // deadline, Do does not wait for that: its error matches context.DeadlineExceeded.
-// If the pool hands the job back, Do returns [ErrClosed] or [ErrRemoved].
+// If the pool hands the job back, Do's error matches [ErrClosed] or [ErrRemoved].
 //
 // A handler that calls Do holds its worker while it waits. If it passes its own
-// context, a Do that could never start returns [ErrFull].
+// context, a Do that could never start returns [ErrFull]. It may return Do's error:
+// of the marks on that, only [Permanent] still counts.
 func (p *Pool[T]) Do(ctx context.Context, job T) error {
 	r := newReply[struct{}]()
 	if err := p.call(ctx, job, r, nil, r.done); err != nil {
 		return err
 	}
-	return r.err
+	return seal(r.err)
 }
 
 // A reply receives the result for one Do or Call.
 type reply[Out any] struct {
-	out  Out
-	err  error
-	done chan struct{}
+	boxed Out // written by the handler, which may outlast the call
+	out   Out
+	err   error
+	done  chan struct{}
 }
 
 func newReply[Out any]() *reply[Out] { return &reply[Out]{done: make(chan struct{})} }
 
 func (r *reply[Out]) receive(box receiver, err error) {
 	if from, ok := box.(*reply[Out]); ok {
-		r.out = from.out
+		r.out = from.boxed
 	}
 	r.err = err
 	close(r.done)
@@ -44,58 +46,79 @@ func (r *reply[Out]) receive(box receiver, err error) {
 // call submits a job for a receiver, and returns nil once done says that it has the result.
 func (p *Pool[T]) call(ctx context.Context, value T, to, box receiver, done <-chan struct{}) error {
 	c := &caller[T]{ctx: ctx, to: to}
+	if at := p.clock.Deadline(ctx); at != pace.Never {
+		c.Caller, c.deadline = c, max(at, 1)
+	}
 	a := arrival[T]{value: value, values: ctx, caller: c, box: box, waits: true}
-	a.terms.Deadline = p.clock.Deadline(ctx)
 	if err := p.admit(ctx, &a); err != nil {
 		return err
 	}
-	if err := p.checkWait(ctx, c); err != nil {
-		return err
+	if a.from != nil {
+		p.checkWaitForResult(c, &a)
 	}
 	select {
 	case <-done:
 		return nil
 	case <-ctx.Done():
 	}
+	err := ctx.Err()
 	p.lock()
-	defer p.mu.Unlock()
-	p.giveUp(c)
-	p.dispatch()
-	if pace.Signalled(done) {
-		return nil
+	defer p.unlock()
+	if c.job != nil {
+		p.giveUp(c, err)
 	}
-	return ctx.Err()
+	return nil
 }
 
-// checkWait gives up on c's job, and returns an error, if c is a handler's and would wait for ever.
-func (p *Pool[T]) checkWait(ctx context.Context, c *caller[T]) error {
-	from := enclosing(ctx)
-	if from == nil || from.origin.holder == nil {
-		return nil
-	}
-	holder := from.origin.holder()
-	p.lock()
-	defer p.mu.Unlock()
-	defer p.dispatch()
-	if holder == nil || c.job == nil {
-		return nil
-	}
-	if c.wait = holder.Begin(p.needsOf(c.job)); c.wait != nil {
-		return nil
-	}
-	p.giveUp(c)
-	return errDeadlock
-}
-
-// giveUp takes c off its job, unless it has been answered. A waiting job that nobody else wants is withdrawn.
-func (p *Pool[T]) giveUp(c *caller[T]) {
+// giveUp answers c with err. A waiting job that nobody else wants is withdrawn.
+func (p *Pool[T]) giveUp(c *caller[T], err error) {
 	j := c.job
-	if j == nil {
+	p.answerCaller(c, nil, err)
+	p.withdrawIfAbandoned(j)
+}
+
+func (p *Pool[T]) answerCaller(c *caller[T], box receiver, err error) {
+	p.dismiss(c)
+	c.to.receive(box, err)
+}
+
+// dismiss takes c off its job.
+func (p *Pool[T]) dismiss(c *caller[T]) {
+	c.leave()
+	p.jobs.Unwatch(&c.Deadline)
+	if c.nesting != nil {
+		c.nesting.wait.End()
+		delete(p.nested, c)
+	}
+}
+
+// watch has the schedule tell when c's job can no longer start in time, and reports false if that is so already.
+func (p *Pool[T]) watch(c *caller[T]) bool {
+	return c.deadline == 0 || p.jobs.Watch(&c.Deadline, &c.job.Job, c.deadline)
+}
+
+// watchAll renews the watch for each caller of j, which has begun to back off.
+func (p *Pool[T]) watchAll(j *job[T]) {
+	if !j.Waiting() {
 		return
 	}
-	c.leave()
-	c.wait.End()
-	if j.Waiting() && j.abandoned() {
-		p.withdraw(j, abandoned)
+	for c := j.callers; c != nil; {
+		next := c.next
+		if !p.watch(c) {
+			p.answerCaller(c, nil, newTooLateError(j.err))
+		}
+		c = next
+	}
+	p.withdrawIfAbandoned(j)
+}
+
+// miss answers c, whose job cannot start in time, unless it has been answered.
+func (p *Pool[T]) miss(c *caller[T]) {
+	switch j := c.job; {
+	case j == nil:
+	case j.Blocked():
+		p.turnAway(j, newTooLateError(nil))
+	default:
+		p.giveUp(c, newTooLateError(j.err))
 	}
 }

@@ -23,8 +23,8 @@ var (
 	// ErrRemoved is what Do returns when Remove takes its job away.
 	ErrRemoved = errors.New("drip: job removed")
 
-	// ErrExpired matches the result of a job that reached Config.MaxAge. If the job
-	// had failed before, the result matches that error too.
+	// ErrExpired matches the result of a job that reached Config.MaxAge or
+	// Config.GiveUpAfter. The result also matches the last error before that, if any.
 	ErrExpired = errors.New("drip: job expired")
 
 	// ErrShed is the result of a job that Config.Shed dropped to make room.
@@ -32,6 +32,13 @@ var (
 
 	errDeadlock = fmt.Errorf("%w: every worker that could take the job is waiting for this one", ErrFull)
 )
+
+// A keyFullError is ErrKeyFull for the key that it names.
+type keyFullError string
+
+func (e keyFullError) Error() string { return fmt.Sprintf("%v: %q", ErrKeyFull, string(e)) }
+
+func (keyFullError) Unwrap() error { return ErrKeyFull }
 
 // A PanicError is a panic, or a call of runtime.Goexit, in a function that was
 // given to the pool. Match it as a *PanicError.

@@ -3,8 +3,6 @@ package pool
 import (
 	"errors"
 	"log/slog"
-
-	"github.com/drip/drip/internal/sched"
 )
 
 // An ending is one of the ways in which an accepted job leaves the pool.
@@ -13,137 +11,107 @@ type ending uint8
 // The first three give the job a result. The others withdraw it.
 const (
 	ran        ending = iota // its last attempt is over
-	expired                  // it reached MaxAge
+	expired                  // it reached MaxAge, or its server is gone
 	shed                     // it made room for another
-	tooLate                  // it cannot start before its callers' deadline
 	abandoned                // its callers have given up
 	removed                  // Remove returns it
 	handedBack               // Shutdown or Stop returns it
 )
 
-// finish is the one way out for a job that was accepted and is no longer in the
-// schedule's lists. It counts the job and answers its callers. Then it frees the job
-// and reports false, or else reports true because OnDone has yet to be told.
-func (p *Pool[T]) finish(j *job[T], how ending) (toReport bool) {
-	if how == handedBack && p.phase == cutOff && j.submitted {
-		how, j.err = ran, after(ErrClosed, j.err)
-	}
-	if how == ran && j.err == nil {
-		p.tally.succeeded++
-	} else {
-		j.err = resultOf(how, j.err)
-		p.countUnsuccessful(how, j.err)
-	}
-	for c := j.callers; c != nil; c = j.callers {
-		c.leave()
-		c.wait.End()
-		if how == abandoned {
-			c.to.receive(nil, c.ctx.Err())
-		} else {
-			c.to.receive(j.box, j.err)
-		}
+// account is the one way out for a job that was accepted. It gives the job its result,
+// counts it, and answers its callers.
+func (p *Pool[T]) account(j *job[T], how ending) {
+	c := &p.counters
+	switch how {
+	case expired:
+		j.err, c.expired = after(ErrExpired, j.err), c.expired+1
+	case shed:
+		j.err, c.shed = ErrShed, c.shed+1
+	case removed:
+		j.err = ErrRemoved
+	case handedBack:
+		j.err = after(ErrClosed, j.err)
 	}
 	switch {
-	case !j.submitted:
-	case how == handedBack:
+	case how > shed:
+		c.withdrawn++
+	case j.err == nil:
+		c.succeeded++
+	default:
+		if c.failed++; p.onFailure != nil {
+			p.onFailure(j.err)
+		}
+	}
+	for j.callers != nil {
+		switch c := j.callers; how {
+		case abandoned:
+			p.answerCaller(c, nil, c.ctx.Err())
+		case handedBack:
+			p.answerCaller(c, nil, j.err)
+		default:
+			p.answerCaller(c, j.box, j.err)
+		}
+	}
+	if how == handedBack && j.submitted && p.journal == nil {
 		p.left = append(p.left, leftover[T]{j.Seq(), j.value})
-	case how <= shed && p.reports(j.err):
-		return true
 	}
-	p.free(j)
-	return false
 }
 
-// resultOf returns what a job ends with, given the error of its last attempt.
-func resultOf(how ending, last error) error {
-	switch how {
-	case expired:
-		return after(ErrExpired, last)
-	case shed:
-		return ErrShed
-	case tooLate:
-		return newTooLateError(last)
-	case removed:
-		return ErrRemoved
-	case handedBack:
-		return ErrClosed
+// drop finishes j, which has left the schedule without a worker.
+func (p *Pool[T]) drop(j *job[T], how ending) {
+	if how == handedBack && p.phase == collected && j.submitted && p.journal == nil {
+		how, j.err = ran, after(ErrClosed, j.err)
 	}
-	return last
-}
-
-func (p *Pool[T]) countUnsuccessful(how ending, err error) {
-	t := &p.tally
-	switch how {
-	case expired:
-		t.expired++
-	case shed:
-		t.shed++
-	case tooLate, abandoned, removed, handedBack:
-		t.withdrawn++
-		return
-	}
-	if t.failed++; p.onFailure != nil {
-		p.onFailure(err)
+	switch p.account(j, how); {
+	case how == handedBack:
+		p.free(j)
+	case how == removed:
+		p.journal.delete(j.record)
+		p.free(j)
+	case how == abandoned || !j.submitted || !p.hasListener(j.err):
+		p.forget(j)
+	default:
+		p.unreported++
+		p.later(&p.reports, func() {
+			defer func() {
+				p.lock()
+				defer p.unlock()
+				p.unreported--
+				p.forget(j)
+			}()
+			p.tell(j.value, j.err)
+		})
 	}
 }
 
 // withdraw ends j, which is waiting, with no result.
 func (p *Pool[T]) withdraw(j *job[T], how ending) {
 	p.jobs.Withdraw(&j.Job)
-	p.finish(j, how)
+	p.drop(j, how)
 }
 
-// errTryAgain tells a blocked submitter to go round again. It reaches no user.
-var errTryAgain = errors.New("drip: try again")
-
-var endings = [...]ending{sched.Expired: expired, sched.Shed: shed, sched.TooLate: tooLate, sched.Closed: handedBack}
-
-// finishDropped sees to the jobs that the schedule has let go of.
-func (p *Pool[T]) finishDropped() {
-	for p.jobs.AnyDropped() {
-		for _, d := range p.jobs.TakeDropped() {
-			switch j := jobAt[T](d.Job); {
-			case d.Why == sched.TryAgain:
-				p.turnAway(j, errTryAgain)
-			case j.waiter != nil:
-				p.turnAway(j, resultOf(endings[d.Why], nil))
-			case p.finish(j, endings[d.Why]):
-				p.unreported = append(p.unreported, j)
-			}
-		}
+// withdrawIfAbandoned withdraws j if it is waiting, and its last caller has left.
+func (p *Pool[T]) withdrawIfAbandoned(j *job[T]) {
+	if j.callers == nil && !j.submitted && j.Waiting() {
+		p.withdraw(j, abandoned)
 	}
 }
 
-// free forgets j, and keeps its memory for another job.
+// forget lets go of j, whose result has been told, and takes it out of the store.
+func (p *Pool[T]) forget(j *job[T]) {
+	p.journal.end(j.record, j.err)
+	p.free(j)
+}
+
+// free keeps j's memory for another job.
 func (p *Pool[T]) free(j *job[T]) {
 	p.jobs.Free(&j.Job)
 	j.request = request[T]{}
 	p.spareJobs.Put(j)
 }
 
-// turnAway is the way out for a job that was never accepted.
-func (p *Pool[T]) turnAway(j *job[T], err error) {
-	if errors.Is(err, ErrFull) || errors.Is(err, ErrClosed) {
-		p.tally.rejected++
-	}
-	if c := j.callers; c != nil {
-		c.leave()
-	}
-	answer(j, err)
-	p.free(j)
-}
-
-// answer ends the wait of j's submitter, if it is waiting for room.
-func answer[T any](j *job[T], err error) {
-	if w := j.waiter; w != nil {
-		j.waiter = nil
-		w.wait.End()
-		w.answer <- err
-	}
-}
-
-// reports says whether a submitted job that ends with err has anyone to tell.
-func (p *Pool[T]) reports(err error) bool {
+// hasListener reports whether a submitted job that ends with err has anyone to tell.
+func (p *Pool[T]) hasListener(err error) bool {
 	return p.cfg.OnDone != nil || err != nil && p.onFailure == nil
 }
 

@@ -15,7 +15,7 @@ import (
 // If ctx ends first, it does the same and returns ctx's error.
 //
 // It reads in on the caller's goroutine, and returns only when every call of fn has.
-// cfg may use every option but Shed. If it has OnDone, that hears of every item that
+// cfg may use every option but Shed and Store. If it has OnDone, that hears of every item that
 // was read, and those that never ran have the context's error.
 func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context, T) error, cfg Config[T]) (err error) {
 	switch {
@@ -26,7 +26,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 	case cfg.Shed:
 		return invalid.Value("Shed", "true", "false, since ForEach waits for room")
 	}
-	settings, err := newSettings(cfg, unbatched[T]())
+	settings, err := newPassingSettings("ForEach", cfg, unbatched[T]())
 	if err != nil {
 		return err
 	}
@@ -47,7 +47,7 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 	}
 	var first error // guarded by the pool's lock
 	p.onFailure = func(err error) {
-		first, p.paused = cmp.Or(first, outer.Err(), err), true
+		first, p.stalled = cmp.Or(first, outer.Err(), err), true
 		cancel(first)
 	}
 
@@ -56,21 +56,27 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 		left, _ := p.Stop(context.Background()) // with no deadline it cannot fail
 		each(left, func(item T) { p.tellOnDone(item, ctx.Err()) })
 		if err == nil || errors.Is(err, ctx.Err()) {
-			err = cmp.Or(first, err)
+			err = seal(cmp.Or(first, err))
 		}
 	}()
 	for item := range in {
-		a := arrival[T]{value: item, waits: true}
+		a := arrival[T]{value: item, submitted: true, waits: true}
 		if err := p.admit(ctx, &a); err != nil {
 			cancel(err)
 			p.tellOnDone(item, err)
 			return err
 		}
 	}
-	return p.WaitIdle(ctx)
+	idle, stop := context.WithCancel(context.Background()) // without a deadline, so that it does not return early
+	defer stop()
+	defer context.AfterFunc(ctx, stop)()
+	if p.WaitIdle(idle) != nil {
+		return ctx.Err()
+	}
+	return nil
 }
 
-// tellOnDone is tell for an item that ForEach never ran, and so does not log.
+// tellOnDone is tell for an item that ForEach or Run never ran, and so does not log.
 func (p *Pool[T]) tellOnDone(item T, err error) {
 	if p.cfg.OnDone != nil {
 		p.tell(item, err)

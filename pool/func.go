@@ -15,7 +15,7 @@ func NewFunc[In, Out any](fn func(context.Context, In) (Out, error), cfg Config[
 		j := jobs[0]
 		out, err := fn(ctx, j.value)
 		if box, ok := j.box.(*reply[Out]); ok {
-			box.out = out
+			box.boxed = out
 		}
 		return err
 	})
@@ -32,5 +32,5 @@ func (f *Func[In, Out]) Call(ctx context.Context, in In) (out Out, err error) {
 	if err := f.call(ctx, in, r, r, r.done); err != nil {
 		return out, err
 	}
-	return r.out, r.err
+	return r.out, seal(r.err)
 }

@@ -2,7 +2,6 @@ package pool
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/drip/drip/internal/deadlock"
@@ -23,37 +22,40 @@ func jobAt[T any](place *sched.Job) *job[T] {
 	return place.Owner().(*job[T])
 }
 
-// A request is a submitted value, and who wants to hear of it. The pool's lock
-// guards it. While it runs, only its callers change, and the rest is its worker's.
+// A request is a submitted value, and who wants to hear of it. The pool's lock guards
+// it. While the job runs, its worker may read the value, and only the callers change.
 type request[T any] struct {
 	value  T
 	values context.Context // the submitter's, for its values; nil if it has none
 
-	submitted bool       // it came through Submit, so its result goes to OnDone
-	callers   *caller[T] // a list; only coalescing makes it longer than one
-	box       receiver   // where a handler that returns a value leaves it
-	waiter    *waiter    // while its submitter waits for room
+	callers *caller[T] // a list; only coalescing makes it longer than one
+	box     receiver   // where a handler that returns a value leaves it
+	waiter  *waiter[T] // while its submitter waits
+	record  *record    // nil unless the pool has a Store
+	err     error      // of its last attempt, and in the end its result
 
-	err     error // of its last attempt, and in the end its result
-	retry   bool  // that attempt is to be followed by another, after backoff
-	backoff time.Duration
-	requeue *requeueError // the reason, if that attempt is not to count
-}
-
-// A waiter is a submitter who waits to be admitted.
-type waiter struct {
-	answer chan error // has room for the one answer
-	wait   *deadlock.Wait
+	submitted bool // it came through Submit, so its result goes to OnDone
+	restored  bool // it came from the Store
+	retrying  bool // it is on its way back from an attempt
 }
 
 // A caller waits for one job's result: it is a Do, a Call, or an item of a stream.
 type caller[T any] struct {
-	ctx  context.Context // nil if it never gives up
-	to   receiver
-	wait *deadlock.Wait
+	sched.Deadline
+	deadline time.Duration   // zero if it has none
+	ctx      context.Context // nil if it never gives up
+	to       receiver
+	nesting  *nesting // if it is a handler
 
 	job        *job[T] // nil once it has been answered, or has left
 	prev, next *caller[T]
+}
+
+// A nesting is a handler's wait for a job, as the deadlock graph knows it.
+type nesting struct {
+	holder *deadlock.Holder
+	slots  []deadlock.Need // that the job needs
+	wait   *deadlock.Wait
 }
 
 // A receiver takes a result under the pool's lock, and so never waits. box is the
@@ -81,9 +83,6 @@ func (c *caller[T]) leave() {
 	c.job, c.prev, c.next = nil, nil, nil
 }
 
-// hasContext reports whether a caller could give up on r.
-func (r *request[T]) hasContext() bool { return r.callers != nil && r.callers.ctx != nil }
-
 // abandoned reports whether everyone who wanted r has given up.
 func (r *request[T]) abandoned() bool {
 	if r.submitted {
@@ -96,18 +95,3 @@ func (r *request[T]) abandoned() bool {
 	}
 	return true
 }
-
-// adopt makes j answer to everyone who wanted o.
-func (j *job[T]) adopt(o *job[T]) {
-	j.submitted = j.submitted || o.submitted
-	if j.box == nil {
-		j.box = o.box
-	}
-	for c := o.callers; c != nil; c = o.callers {
-		c.leave()
-		c.join(j)
-	}
-}
-
-// fail ends r for good, because a user's function failed after its attempt.
-func (r *request[T]) fail(err error) { r.err, r.retry = errors.Join(err, r.err), false }

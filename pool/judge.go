@@ -1,131 +1,244 @@
 package pool
 
 import (
+	"context"
 	"errors"
-	"slices"
+	"log/slog"
+	"time"
 
 	"github.com/drip/drip/internal/credit"
 	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
 )
 
-// judge gives each job its own result and decides on its retry, and tells Used and OnAttempt.
+// judge does all that follows a handler's return and calls the user's functions, and so is not for release to do.
+//
+// After a failure it takes the lock once, first, since the schedule decides what is
+// retried. That also imposes a hold before anything slow is called, and before a slot
+// or a refund could start another job straight into the refusal.
 func (p *Pool[T]) judge(w *worker[T]) {
-	w.step, w.outcome.Served = judging, w.err == nil
-	for _, j := range w.jobs {
-		j.err, j.retry = w.err, false
+	if !w.progress.CompareAndSwap(handling, returned) {
+		p.judgeLate(w)
+		return
 	}
-	if w.err != nil || w.Bill != nil || p.cfg.OnAttempt != nil {
-		p.judgeEach(w)
+	if p.cfg.AdaptWorkers || p.cfg.OnAttempt != nil {
+		w.Ended = p.clock.Now()
 	}
-}
-
-func (p *Pool[T]) judgeEach(w *worker[T]) {
-	if p.cfg.OnAttempt != nil && !w.unpaid() {
-		w.took = p.clock.Now() - w.began
-	}
-	var whole verdict // the marks that apply to every job that failed
 	inTurn(
-		func() { guard(func() { whole = w.split() }, w.failAll) },
-		func() { p.holdAtOnce(w) },
-		func() { p.settleCharges(w) },
+		func() { guard(w.readOutcomes, w.failAll) },
 		func() {
-			each(w.jobs, func(j *job[T]) {
-				guard(func() { p.judgeJob(w, j, whole) }, func(crash *PanicError) { j.fail(crash) })
-			})
+			if w.err != nil {
+				p.lock()
+				defer p.unlock()
+				p.conclude(w)
+			}
 		},
+		func() { p.settleGrants(w) },
+		func() { count(0, len(w.jobs), func(i int) { p.followUp(w, i) }) },
 	)
 }
 
-// split hands out the results in a PerJob, finds the longest hold that any asks for,
-// and returns the marks on the handler's error as a whole.
-func (a *attempt[T]) split() (whole verdict) {
-	if a.err == nil {
-		return whole
-	}
-	whole.read(a.err)
-	all := whole
-	var perJob *perJobError
-	if !whole.crashed && errors.As(a.err, &perJob) {
-		for i, j := range a.jobs {
-			j.err = perJob.resultOf(i, len(a.jobs))
-			all.read(j.err)
-		}
-	}
-	a.outcome.Throttled, a.outcome.Hold = all.throttled, all.hold
-	return whole
+// judgeLate is judge for an attempt whose jobs have been handed back.
+func (p *Pool[T]) judgeLate(w *worker[T]) {
+	inTurn(
+		func() { guard(w.readOutcomes, w.failAll) },
+		func() { p.settleGrants(w) },
+		func() { slog.Warn("drip: a handler returned after its job was handed back", "err", w.err) },
+	)
 }
 
-// holdAtOnce imposes the attempt's hold before the user's functions are called. They may
-// be slow, and a refund from Used could start another job straight into the refusal.
-func (p *Pool[T]) holdAtOnce(w *worker[T]) {
-	if w.outcome.Hold == 0 || p.cfg.OnAttempt == nil && p.cfg.Backoff == nil && len(p.cfg.settling) == 0 {
+// readOutcomes gives each job its own result, and reads the marks on it.
+func (a *attempt[T]) readOutcomes() {
+	if a.err == nil {
+		for i := range a.Outcomes {
+			a.Outcomes[i].Result = sched.Succeeded
+		}
 		return
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.tick()
-	p.jobs.Hold(&w.Attempt, w.outcome.Hold)
-	w.outcome.Hold = 0
-	p.dispatch()
+	whole := readMarks(a.err)
+	perJob, divided := find[*perJobError](a.err)
+	for i := range a.jobs {
+		err, m := a.err, whole
+		if divided && !whole.crashed {
+			if err = perJob.resultOf(i, len(a.jobs)); err == nil {
+				a.Outcomes[i].Result = sched.Succeeded
+				continue
+			}
+			m = readMarks(err).within(whole)
+		}
+		a.results[i].err, a.results[i].cause, a.results[i].closing = err, m.cause, errors.Is(err, ErrClosed)
+		a.Outcomes[i] = m.outcome(len(a.jobs) > 1 && !divided)
+		a.TimedOut = a.TimedOut || m.timedOut
+	}
+}
+
+// A reading is what the error of one job's attempt says.
+type reading struct {
+	Marks
+	cause             error // the error, less any Requeue
+	crashed, timedOut bool
+	rejected          bool // by Permanent, and not only by Split
+}
+
+func readMarks(err error) reading {
+	m := reading{Marks: MarksOf(err), cause: err, crashed: has[*PanicError](err), rejected: has[*permanentError](err)}
+	if r, ok := find[*requeueError](err); ok {
+		m.cause = r.err
+	}
+	timeout, ok := find[interface{ Timeout() bool }](err)
+	m.timedOut = ok && timeout.Timeout() || errors.Is(err, context.DeadlineExceeded)
+	return m
+}
+
+// within adds the marks that were put around a PerJob to those on one of its errors.
+func (m reading) within(whole reading) reading {
+	if !m.Requeued {
+		m.Requeued, m.Delay = whole.Requeued, whole.Delay
+	}
+	m.Permanent, m.Throttled, m.Hold = m.Permanent || whole.Permanent, m.Throttled || whole.Throttled, max(m.Hold, whole.Hold)
+	return m
+}
+
+func (m reading) outcome(divisible bool) sched.Outcome {
+	o := sched.Outcome{Result: sched.Failed, Err: m.cause, Requeued: m.Requeued, Hold: m.Hold, Delay: m.Delay}
+	o.Split = divisible && m.Permanent && !m.rejected && !m.crashed
+	o.Final = m.crashed || m.Permanent && !o.Split
+	switch {
+	case m.Throttled:
+		o.Result = sched.Refused
+	case m.Permanent, m.cause == nil:
+		o.Result = sched.Answered
+	}
+	return o
+}
+
+// fail ends job i for good, because a user's function failed after its attempt.
+func (a *attempt[T]) fail(i int, err error) {
+	a.results[i].err = errors.Join(err, a.results[i].err)
+	a.Outcomes[i].Final, a.Outcomes[i].Retry = true, false
 }
 
 func (a *attempt[T]) failAll(crash *PanicError) {
-	for _, j := range a.jobs {
-		j.fail(crash)
+	for i := range a.jobs {
+		a.results[i].err = a.err
+		a.fail(i, crash)
 	}
 }
 
-// judgeJob adds what j's result says to the attempt's outcome, and decides whether j runs again.
-func (p *Pool[T]) judgeJob(w *worker[T], j *job[T], v verdict) {
-	o := &w.outcome
-	if j.err == nil {
-		o.Served = true
-	} else {
-		if v.requeue != nil { // around a PerJob, where the cause is the job's own error
-			v.requeue = &requeueError{j.err, v.requeue.wait}
+// conclude tells the schedule how w's attempt went, and hears what is to be retried.
+func (p *Pool[T]) conclude(w *worker[T]) {
+	if w.err != nil {
+		p.excuse(w)
+	}
+	p.jobs.Conclude(&w.Attempt)
+	w.concluded = true
+}
+
+// excuse marks the failures that are neither the job's doing nor its server's.
+func (p *Pool[T]) excuse(w *worker[T]) {
+	lost, unwanted := w.hasLostSlots(), true
+	for _, j := range w.jobs {
+		unwanted = unwanted && j.abandoned()
+	}
+	for i := range w.Outcomes {
+		o := &w.Outcomes[i]
+		if o.Result == sched.Succeeded {
+			continue
 		}
-		v.read(j.err)
-		o.Failed, o.TimedOut = o.Failed || v.suggestsOutage(), o.TimedOut || v.timedOut
+		handBack := p.phase >= cutOff || p.phase != open && w.results[i].closing
+		if o.Excused = lost || handBack; handBack {
+			o.Delay = pace.Never
+		}
+		if w.Declined != nil || o.Result != sched.Refused && (o.Excused || unwanted) {
+			o.Result = sched.Unknown
+		}
 	}
-	if p.cfg.OnAttempt != nil {
-		p.cfg.OnAttempt(j.value, Attempt{N: j.Attempts(), Waited: w.began - j.Due(), Took: w.took, Err: j.err})
-	}
-	switch {
-	case j.err == nil || v.final():
-		return
-	case v.requeue != nil:
-		j.backoff = v.requeue.wait
-	case j.Attempts() >= p.cfg.MaxAttempts:
-		return
-	case p.cfg.Backoff != nil:
-		j.backoff = p.cfg.Backoff(j.value, j.Attempts(), j.err)
-	default:
-		j.backoff = pace.Backoff(j.Attempts())
-	}
-	j.retry, j.requeue = true, v.requeue
 }
 
-// settleCharges asks Used what the attempt cost, for each quota that has it.
-func (p *Pool[T]) settleCharges(w *worker[T]) {
-	if len(p.cfg.settling) == 0 || w.unpaid() {
+// followUp tells OnAttempt of job i, and then prepares its retry or tells OnDone.
+func (p *Pool[T]) followUp(w *worker[T], i int) {
+	j, r, o := w.jobs[i], &w.results[i], &w.Outcomes[i]
+	defer func() {
+		if o.GaveUp {
+			r.err = after(ErrExpired, r.err)
+		}
+		if !o.Retry && j.submitted && p.hasListener(r.err) {
+			p.tell(j.value, r.err)
+		}
+	}()
+	if p.cfg.OnAttempt == nil && !o.Retry {
 		return
 	}
-	w.Bill.Used = slices.Repeat([]int{-1}, len(p.cfg.Quotas))
-	each(p.cfg.settling, func(quota int) {
-		used, row := 0, 0
+	guard(func() {
+		if p.cfg.OnAttempt != nil {
+			a := Attempt{N: r.number, Waited: w.began - j.Due(), Took: w.Ended - w.began, Err: r.err}
+			if w.Declined != nil {
+				a.Took = 0
+			}
+			p.cfg.OnAttempt(j.value, a)
+		}
+		if o.Retry {
+			p.prepareRetry(w, i)
+		}
+	}, func(crash *PanicError) { w.fail(i, crash) })
+}
+
+// prepareRetry finds how long job i backs off, and what it will cost then.
+func (p *Pool[T]) prepareRetry(w *worker[T], i int) {
+	j, r, o := w.jobs[i], &w.results[i], &w.Outcomes[i]
+	switch {
+	case i > 0 && w.Together && w.Outcomes[i-1].Retry:
+		o.Delay = w.Outcomes[i-1].Delay
+	case o.Backoff == 0 || o.Delay == pace.Never:
+	case p.cfg.Backoff != nil:
+		o.Delay = p.cfg.Backoff(j.value, min(o.Backoff, p.cfg.MaxAttempts-1), r.err)
+	default:
+		o.Delay = w.backoff(o.Backoff)
+	}
+	var err error
+	if r.costs, err = p.cfg.costsOf(j.value, nil); err != nil {
+		w.fail(i, err)
+	}
+}
+
+// backoff is the default. The jobs of one batch that have failed equally often get the same, and so stay together.
+func (a *attempt[T]) backoff(setbacks int) time.Duration {
+	if a.drawn.setbacks != setbacks {
+		a.drawn.setbacks, a.drawn.delay = setbacks, pace.Backoff(setbacks)
+	}
+	return a.drawn.delay
+}
+
+// settleGrants gives back the attempt's slots, and tells each quota that has Used what the attempt cost.
+func (p *Pool[T]) settleGrants(w *worker[T]) {
+	if !p.cfg.settles || w.Declined != nil {
+		return
+	}
+	for range w.Grants {
+		w.Used = append(w.Used, -1)
+	}
+	count(0, len(w.Grants), func(n int) {
+		index := len(w.Grants) - 1 - n // the slots come last, and are wanted soonest
+		r, g := &p.cfg.resources[index], w.Grants[index]
+		if r.used == nil {
+			if g.Release != nil {
+				giveBack(g)
+			}
+			return
+		}
+		used := 0
 		defer func() {
-			w.Bill.Used[quota] = used
-			p.settleCharge(quota, w.jobs[0].Key(), w.Bill.Claims[quota], used)
+			w.Used[index] = used
+			p.settleCharge(r, w.jobs[0].Key(), g, used)
 		}()
-		each(w.jobs, func(j *job[T]) {
-			cost := w.Bill.Costs[row][quota]
-			row++
+		count(0, len(w.jobs), func(i int) {
+			cost := w.jobs[i].Size().Costs[index]
 			defer func() { used = credit.Sum(used, cost) }()
 			guard(func() {
-				if n := p.cfg.Quotas[quota].Used(j.value, j.err); n >= 0 {
+				if n := r.used(w.jobs[i].value, w.results[i].err); n >= 0 {
 					cost = n
 				}
-			}, func(crash *PanicError) { j.fail(crash) })
+			}, func(crash *PanicError) { w.fail(i, crash) })
 		})
 	})
 }

@@ -2,13 +2,15 @@ package pool
 
 import (
 	"context"
+	"fmt"
 	"iter"
+	"math"
 
 	"github.com/drip/drip/internal/invalid"
 )
 
 // Map applies fn to each item of in, on a pool made from cfg, and yields the
-// results in input order. cfg may use every option but OnDone.
+// results in input order. cfg may use every option but OnDone and Store.
 //
 // Nothing runs until the loop starts, and each loop has a pool of its own. Map
 // reads in from another goroutine, at most Capacity + Workers items ahead, and
@@ -21,7 +23,7 @@ import (
 func Map[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
 	cfg Config[In],
 ) (iter.Seq[Result[In, Out]], error) {
-	return newStream(ctx, in, fn, cfg, true)
+	return newStream(ctx, in, oneByOne(fn), unbatched[In](), cfg, true)
 }
 
 // MapUnordered is like [Map], but yields each result as soon as it is there, so one
@@ -29,11 +31,55 @@ func Map[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Cont
 func MapUnordered[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
 	cfg Config[In],
 ) (iter.Seq[Result[In, Out]], error) {
-	return newStream(ctx, in, fn, cfg, false)
+	return newStream(ctx, in, oneByOne(fn), unbatched[In](), cfg, false)
 }
 
-func newStream[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
-	cfg Config[In], ordered bool,
+// MapBatched is [Map] for a function of many items, which are grouped as by [NewBatched].
+// fn returns one Out for each item, or an error, or both with [PerJob]. Any other number
+// of results fails that batch for good.
+//
+// It reads at most Capacity + Workers × MaxSize items ahead. A batch does not wait out
+// MaxWait when the input has ended, or when no more of it may be read.
+func MapBatched[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, []In) ([]Out, error),
+	b BatchConfig[In], cfg Config[In],
+) (iter.Seq[Result[In, Out]], error) {
+	return newStream(ctx, in, manyAtOnce(fn), b, cfg, true)
+}
+
+// A mapper runs one attempt of a stream, and leaves each job's Out in its item.
+type mapper[In, Out any] handler[In]
+
+func oneByOne[In, Out any](fn func(context.Context, In) (Out, error)) mapper[In, Out] {
+	if fn == nil {
+		return nil
+	}
+	return func(ctx context.Context, jobs []*job[In]) (err error) {
+		jobs[0].box.(*item[In, Out]).Out, err = fn(ctx, jobs[0].value)
+		return err
+	}
+}
+
+func manyAtOnce[In, Out any](fn func(context.Context, []In) ([]Out, error)) mapper[In, Out] {
+	if fn == nil {
+		return nil
+	}
+	return func(ctx context.Context, jobs []*job[In]) error {
+		outs, err := fn(ctx, valuesIn(jobs))
+		if len(outs) != len(jobs) {
+			if err == nil || has[*perJobError](err) {
+				err = Permanent(invalid.Value("results", fmt.Sprint(len(outs)), fmt.Sprintf("%d, one for each item of the batch", len(jobs))))
+			}
+			outs = make([]Out, len(jobs))
+		}
+		for i, j := range jobs {
+			j.box.(*item[In, Out]).Out = outs[i]
+		}
+		return err
+	}
+}
+
+func newStream[In, Out any](ctx context.Context, in iter.Seq[In], fn mapper[In, Out], b BatchConfig[In], cfg Config[In],
+	ordered bool,
 ) (iter.Seq[Result[In, Out]], error) {
 	switch {
 	case in == nil:
@@ -43,14 +89,14 @@ func newStream[In, Out any](ctx context.Context, in iter.Seq[In], fn func(contex
 	case cfg.OnDone != nil:
 		return nil, invalid.Value("OnDone", "a function", "nil, since Map yields the results")
 	}
-	settings, err := newSettings(cfg, unbatched[In]())
+	settings, err := newPassingSettings("Map", cfg, b)
 	if err != nil {
 		return nil, err
 	}
 	return func(yield func(Result[In, Out]) bool) {
 		s := stream[In, Out]{
 			ordered:  ordered,
-			window:   make(chan struct{}, settings.Capacity+settings.Workers),
+			window:   make(chan struct{}, settings.Capacity+min(settings.Workers, math.MaxInt32/b.MaxSize)*b.MaxSize),
 			progress: make(chan struct{}, 1),
 		}
 		s.run(ctx, in, fn, settings, yield)

@@ -65,7 +65,7 @@ func (e *ThrottledError) hold() time.Duration { return max(e.Wait, 0) }
 // MaxAttempts. Only MaxAge or a deadline bounds how often. It never returns nil.
 //
 // Backoff is not asked, and [Permanent] wins over it. err counts toward the breaker
-// unless it is nil or [Throttled]. During Stop, the job is handed back.
+// unless it is nil or [Throttled].
 func Requeue(err error, d time.Duration) error { return &requeueError{err, max(d, 0)} }
 
 type requeueError struct {
@@ -126,6 +126,17 @@ func (e *perJobError) resultOf(i, size int) error {
 // A sealedError is a job's result whose marks have done their work. A handler of
 // another pool may return it, and only Permanent then counts.
 type sealedError struct{ err error }
+
+// seal returns err, without the marks that have done their work.
+func seal(err error) error {
+	if err != nil && (has[refusal](err) || has[*requeueError](err) || has[*splitError](err) || has[*perJobError](err)) {
+		if has[*splitError](err) { // which ends only a single job, for which it is Permanent
+			err = Permanent(err)
+		}
+		return &sealedError{err}
+	}
+	return err
+}
 
 func (e *sealedError) Error() string { return e.err.Error() }
 

@@ -30,23 +30,31 @@ func New[T any](handle func(context.Context, T) error, cfg Config[T]) (*Pool[T],
 // NewBatched returns a pool that calls handle for batches of jobs. Each batch is of
 // one key, and takes one worker and one permit. The slice is the handler's to keep.
 //
-// An error from handle is every job's, unless it is from [PerJob]. Jobs are retried,
-// reported and handed back one by one. The handler's context has the values of the
-// oldest job. Callers cancel it only if every job came from Do, and all have given up.
+// An error from handle is every job's, unless it is from [PerJob]. The jobs of a batch
+// that fails back off together, and are tried together. If it fails again though others
+// have succeeded meanwhile, or if handle returns [Split], it is halved until the bad job
+// is alone. Jobs are reported and handed back one by one.
 //
-// A quota with no Cost is charged 1 for a batch. One with a Cost is charged the sum,
+// The handler's context has the values of the oldest job. Callers cancel it only if
+// every job came from Do, and all have given up.
+//
+// A quota or cap with no Cost is charged 1 for a batch. One with a Cost is charged the sum,
 // and a batch that costs more than its limiter can ever grant is halved.
 func NewBatched[T any](handle func(context.Context, []T) error, b BatchConfig[T], cfg Config[T]) (*Pool[T], error) {
 	if handle == nil {
 		return nil, errNoHandler
 	}
 	return newPool(cfg, b, func(ctx context.Context, jobs []*job[T]) error {
-		values := make([]T, len(jobs))
-		for i, j := range jobs {
-			values[i] = j.value
-		}
-		return handle(ctx, values)
+		return handle(ctx, valuesIn(jobs))
 	})
+}
+
+func valuesIn[T any](jobs []*job[T]) []T {
+	values := make([]T, len(jobs))
+	for i, j := range jobs {
+		values[i] = j.value
+	}
+	return values
 }
 
 func newPool[T any](cfg Config[T], b BatchConfig[T], handle handler[T]) (*Pool[T], error) {
@@ -59,26 +67,37 @@ func newPool[T any](cfg Config[T], b BatchConfig[T], handle handler[T]) (*Pool[T
 
 // open returns a pool whose handlers' contexts descend from ctx.
 func (s settings[T]) open(ctx context.Context, handle handler[T]) (*Pool[T], error) {
-	permits, err := newPermits(s.Limit)
+	bucket, err := newBucket(s.Limit, s.Limit.burst)
 	if err != nil {
 		return nil, err
 	}
 	p := &Pool[T]{
-		handle:   handle,
-		cfg:      s,
-		clock:    pace.NewClock(),
-		done:     make(chan struct{}),
-		outages:  make([]outage, len(s.Quotas)),
-		jobs:     sched.New(s.forSchedule()),
-		permits:  permits,
-		payments: map[*sched.Payment]context.CancelCauseFunc{},
+		handle:  handle,
+		cfg:     s,
+		clock:   pace.NewClock(),
+		parent:  enclosing(ctx),
+		done:    make(chan struct{}),
+		outages: make([]outage, len(s.resources)),
+		jobs:    sched.New(s.forSchedule()),
+		permits: permits{limit: s.Limit, bucket: bucket},
+		nested:  map[*caller[T]]struct{}{},
 	}
 	p.ctx, p.cancel = context.WithCancelCause(ctx)
-	p.crew = crew[T]{hire: p.hire, clock: p.clock, size: s.Workers, trimAt: pace.Never}
-	p.alarm = alarm{ring: p.ring, clock: p.clock, alive: &p.goroutines, at: pace.Never}
-	p.origin.pool = p.done
-	p.mergeOver.L, p.spareJobs.Most = &p.mu, mostSpareJobs
+	p.workers = workers[T]{start: p.startWorker, clock: p.clock, all: map[*worker[T]]struct{}{}, trimAt: pace.Never}
+	p.timer = timer{fire: p.fire, clock: p.clock, alive: &p.goroutines, at: pace.Never}
+	p.spareJobs.Most = mostSpareJobs
+	if s.Store != nil {
+		p.journal, p.stalled = &journal{store: s.Store, loading: true}, true
+	}
 	return p, nil
+}
+
+// newPassingSettings is newSettings for a pool that lasts for one call of the named function.
+func newPassingSettings[T any](function string, cfg Config[T], b BatchConfig[T]) (settings[T], error) {
+	if cfg.Store != nil {
+		return settings[T]{}, invalid.Value("Store", "a store", "nil, since the jobs of "+function+" end with the call")
+	}
+	return newSettings(cfg, b)
 }
 
 // A generic pool is compiled in its user's package, which can inline a call into drip's

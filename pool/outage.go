@@ -5,22 +5,22 @@ import (
 	"sync"
 )
 
-// An outage is what the log has been told about one quota's limiter.
+// An outage is what the log has been told about one quota's limiter, or one cap's semaphore.
 type outage struct {
 	mu      sync.Mutex
 	logged  bool // it has said that the limiter is unavailable, and not yet that it is back
-	waiting int  // payments that are waiting it out
+	waiting int  // fetches that are waiting it out
 }
 
-// begin notes a payment that has found the limiter unavailable, and logs that if it is news.
-func (o *outage) begin(quota int, err error) {
+// begin notes a fetch that has found the limiter unavailable, and logs that if it is news.
+func (o *outage) begin(name string, err error) {
 	o.mu.Lock()
 	news := !o.logged
 	o.logged = true
 	o.waiting++
 	o.mu.Unlock()
 	if news {
-		slog.Warn("drip: quota is unavailable, and its jobs will wait", "quota", quota, "err", err)
+		slog.Warn("drip: limit is unavailable, and its jobs will wait", "limit", name, "err", err)
 	}
 }
 
@@ -30,13 +30,13 @@ func (o *outage) end() {
 	o.waiting--
 }
 
-// answered logs that the limiter is back, once no other payment is waiting it out.
-func (o *outage) answered(quota int, waited bool) {
+// answered logs that the limiter is back, once no other fetch is waiting it out.
+func (o *outage) answered(name string, waited bool) {
 	o.mu.Lock()
 	news := o.logged && (o.waiting == 0 || o.waiting == 1 && waited)
 	o.logged = o.logged && !news
 	o.mu.Unlock()
 	if news {
-		slog.Info("drip: quota is available again", "quota", quota)
+		slog.Info("drip: limit is available again", "limit", name)
 	}
 }

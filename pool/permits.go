@@ -2,67 +2,119 @@ package pool
 
 import (
 	"context"
+	"time"
 
-	"github.com/drip/drip/internal/invalid"
+	"github.com/drip/drip/internal/sched"
 	"github.com/drip/drip/ticker"
 )
 
-// permits is the pool's own bucket. Each permit starts one attempt.
+// permitLife is how long a permit is kept whose job went just as it came. It is short,
+// so that the start which it pays for is not bunched with the next.
+const permitLife = 500 * time.Microsecond
+
+// permits is the pool's own bucket. Each permit starts one attempt. One worker at most
+// waits for the next, and no job is set aside for it: it goes to whichever is best when it comes.
 type permits struct {
-	limit  Limit
-	turns  *turns // of a leaky bucket
+	limit Limit
+	bucket
+
+	waiting   bool
+	ctx       context.Context // ends the wait; it serves again until it has been used
+	cancel    context.CancelFunc
+	kept      bool // a permit has come, and is good until keptUntil
+	keptUntil time.Duration
+}
+
+// A bucket is one kind or the other. It is neither if there is no limit, or if a new one has yet to be made.
+type bucket struct {
+	leaky  *leaky
 	tokens *ticker.TokenBucket
 }
 
-func newPermits(l Limit) (p permits, err error) {
-	p.limit = l
+// newBucket returns a bucket for l, which is valid, with the given number of permits on offer: one at least.
+func newBucket(l Limit, onOffer int) (b bucket, err error) {
 	switch l.kind {
 	case leakyBucket:
-		p.turns, err = newTurns(l.rate)
+		b.leaky, err = newLeaky(l.rate)
 	case tokenBucket:
-		p.tokens, err = ticker.NewTokenBucket(l.rate, l.burst)
+		if b.tokens, err = ticker.NewTokenBucket(l.rate, max(onOffer, 1)); err == nil && onOffer != l.burst {
+			b.tokens, err = b.tokens.Resize(l.burst)
+		}
 	}
-	return p, err
+	return b, err
 }
 
-// try takes a permit if one is on offer.
-func (p *permits) try() bool {
-	switch p.limit.kind {
-	case leakyBucket:
-		return p.turns.try()
-	case tokenBucket:
-		return p.tokens.Allow()
+// try takes a permit if one is on offer, and nobody is waiting for it.
+func (p *permits) try(s *sched.Schedule) bool {
+	if p.kept {
+		if p.kept = false; s.Now() <= p.keptUntil {
+			return true
+		}
 	}
-	return true
+	if p.limit.kind == noBucket || p.waiting {
+		return p.limit.kind == noBucket
+	}
+	if p.bucket == (bucket{}) {
+		p.bucket, _ = newBucket(p.limit, s.Permits()) // the limit has been checked
+	}
+	if p.leaky != nil {
+		return p.leaky.try()
+	}
+	return p.tokens.Allow()
 }
 
-// wait takes the next permit, unless ctx ends first or set replaces the bucket.
-// It works on a copy, and so needs no lock.
-func (p permits) wait(ctx context.Context) bool {
-	if p.limit.kind == tokenBucket {
-		return p.tokens.Wait(ctx) == nil
-	}
-	return p.turns.wait(ctx)
+// A permitWait is all that a worker needs to wait for a permit without the lock.
+type permitWait struct {
+	ctx context.Context
+	bucket
 }
 
-// set changes the limit.
-func (p *permits) set(l Limit) error {
-	var err error
+func (p *permits) beginWait() permitWait {
+	if p.ctx == nil || p.ctx.Err() != nil {
+		p.ctx, p.cancel = context.WithCancel(context.Background())
+	}
+	p.waiting = true
+	return permitWait{p.ctx, p.bucket}
+}
+
+// permit takes the next permit, unless the wait is cancelled or the bucket is replaced first.
+func (w permitWait) permit() bool {
+	if w.leaky != nil {
+		return w.leaky.wait(w.ctx)
+	}
+	return w.tokens.Wait(w.ctx) == nil
+}
+
+// endWait keeps the permit that a wait got, if any, for the next try. It reports whether there is one.
+func (p *permits) endWait(got bool, now time.Duration) bool {
+	p.waiting, p.kept, p.keptUntil = false, got && p.bucket != bucket{}, now+permitLife
+	return p.kept
+}
+
+func (p *permits) cancelWait() {
+	if p.waiting {
+		p.cancel()
+	}
+}
+
+// set changes the limit. If the old bucket can't carry on, it reports true, and the new one
+// is made when its first permit is due, so that it starts with no more than has been earned.
+func (p *permits) set(l Limit) (replaced bool, err error) {
 	switch {
-	case p.limit.kind == noBucket:
-		return invalid.Value("Limit", l.String(), "a pool made with a Limit; start from LeakyBucket(ticker.Unlimited())")
-	case l.kind != p.limit.kind:
-		return invalid.Value("Limit", l.String(), "the same kind of bucket as "+p.limit.String())
-	case l == p.limit: // new turns would lose what is left of the last one
+	case l == p.limit: // a leaky bucket would lose what is left of its last item
+	case l.kind != p.limit.kind || !p.limit.bounded() || p.bucket == bucket{}:
+		p.cancelWait()
+		p.stop()
+		p.bucket, p.kept, replaced = bucket{}, false, true
 	case l.kind == leakyBucket:
-		p.turns, err = p.turns.at(l.rate)
+		p.leaky, err = p.leaky.at(l.rate)
 	default:
 		err = p.setTokens(l)
 	}
 	if err == nil {
 		p.limit = l
 	}
-	return err
+	return replaced, err
 }
 
 func (p *permits) setTokens(l Limit) error {
@@ -76,11 +128,11 @@ func (p *permits) setTokens(l Limit) error {
 	return p.tokens.SetRate(l.rate)
 }
 
-func (p *permits) stop() {
-	switch p.limit.kind {
-	case leakyBucket:
-		p.turns.bucket.Stop()
-	case tokenBucket:
-		p.tokens.Stop()
+func (b bucket) stop() {
+	if b.leaky != nil {
+		b.leaky.bucket.Stop()
+	}
+	if b.tokens != nil {
+		b.tokens.Stop()
 	}
 }

@@ -3,8 +3,6 @@ package pool
 import (
 	"context"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/drip/drip/internal/order"
 	"github.com/drip/drip/internal/pace"
@@ -18,35 +16,37 @@ type Pool[T any] struct {
 	clock  pace.Clock
 	ctx    context.Context // the handlers' context; cancel cuts them off
 	cancel context.CancelCauseFunc
+	parent *attemptContext // the handler that is running this pool through Map, ForEach or Run; or nil
 
-	goroutines sync.WaitGroup // the workers and the alarm
-	done       chan struct{}  // closed when goroutines has run down
-	origin     origin         // of the contexts that limiters are given
-	outages    []outage       // one for each quota
+	goroutines   sync.WaitGroup // all that the pool has started, and its timer
+	done         chan struct{}  // closed when those have ended
+	outages      []outage       // one for each resource
+	spareWaiters sync.Pool
 
-	spareWaiter atomic.Pointer[waiter] // so that a lone submitter can wait without allocating
-
-	// mu guards the rest. No user's function is called while it is held, and every
-	// change made under it is followed by dispatch.
-	mu        mutex
+	// mu guards the rest. It is taken by lock and let go by unlock, which acts on whatever
+	// has changed. No user's function is called while it is held.
+	mu        sync.Mutex
 	jobs      *sched.Schedule
 	spareJobs order.Spare[job[T]]
-	permits   permits
-	crew      crew[T]
-	alarm     alarm
-	tally     tally
+	event     sched.Event // the one being acted on
 	phase     phase
-	paused    bool
+	counters  counters
+	permits   permits
+	workers   workers[T]
+	timer     timer
+	journal   *journal // nil without a Store
 
-	errands    int // workers and submitters who are in a user's function, other than for an attempt
-	permitWait permitWait
-	payments   map[*sched.Payment]context.CancelCauseFunc
-	unreported []*job[T] // ended without a worker, and waiting for OnDone
-	reporting  int       // 1 while a worker has taken one from unreported, and otherwise 0
-	left       []leftover[T]
-	mergeOver  sync.Cond     // on mu
-	idle       chan struct{} // made by WaitIdle, and closed when there is nothing to do
-	onFailure  func(error)   // told, under the lock, of each job that fails for good
+	background int   // goroutines other than workers, for which the pool waits before it finishes
+	reports    tasks // calls of OnDone for jobs that ended without a worker, and of the log
+	refunds    tasks // slots and permits to give back
+	unreported int   // jobs in reports
+
+	stalled     bool // nothing is to start: Restore has yet to finish, or ForEach has failed
+	starved     bool // a stream can supply no more jobs for a batch
+	left        []leftover[T]
+	idleWaiters []idleWaiter
+	nested      map[*caller[T]]struct{} // handlers that wait in Do
+	onFailure   func(error)             // told, under the lock, of each job that fails for good
 }
 
 // A handler runs one attempt. Each kind of pool wraps its user's function in one.
@@ -56,11 +56,11 @@ type handler[T any] func(ctx context.Context, jobs []*job[T]) error
 type phase uint8
 
 const (
-	open     phase = iota
-	draining       // takes no jobs
-	stopped        // starts none either
-	cutOff         // has cancelled its handlers, and nobody is left to hand a job back to
-	finished       // has none
+	open      phase = iota
+	closed          // takes no jobs
+	cutOff          // has cancelled its handlers
+	collected       // has given up waiting for them, so nobody is left to hand a job back to
+	finished        // has no jobs
 )
 
 // A leftover is a job that was handed back, and has not been collected.
@@ -69,34 +69,22 @@ type leftover[T any] struct {
 	value T
 }
 
-// A permitWait is the state of the one worker that waits for the pool's permit. No
-// job is set aside for it: the permit goes to whichever is best when it comes.
-type permitWait struct {
-	waiting   bool
-	ctx       context.Context // ends the wait; it serves again until it has been used
-	recall    context.CancelFunc
-	keptUntil time.Duration // a permit came just as its job went, and is good until then; or zero
+// counters are the running totals behind Stats.
+type counters struct {
+	accepted, rejected, merged   int64
+	succeeded, failed, withdrawn int64
+	retried, expired, shed       int64
 }
 
-// lock takes the lock, and brings the schedule up to date if time matters to it.
+// lock takes the lock, and brings the schedule up to date.
 func (p *Pool[T]) lock() {
 	p.mu.Lock()
-	if p.jobs.NeedsTime() {
-		p.tick()
+	if p.jobs.Advance(p.clock.Now()); p.jobs.HasEvents() {
+		p.poll()
 	}
 }
 
-// tick brings the schedule up to date, and returns the time.
-func (p *Pool[T]) tick() time.Duration {
-	p.jobs.Advance(p.clock.Now())
-	return p.jobs.Now()
+func (p *Pool[T]) unlock() {
+	p.dispatch()
+	p.mu.Unlock()
 }
-
-// twinOf returns the waiting job that j should merge with, or nil.
-func (p *Pool[T]) twinOf(j *job[T]) *job[T] { return jobAt[T](p.jobs.Twin(&j.Job)) }
-
-func (p *Pool[T]) isIdle() bool {
-	return p.crew.busy == 0 && p.jobs.Empty() && p.outstandingReports() == 0
-}
-
-func (p *Pool[T]) outstandingReports() int { return len(p.unreported) + p.reporting }

@@ -18,18 +18,18 @@ func (p *Pool[T]) Remove(match func(job T) bool) []T {
 		value T
 	}
 	var seen []sighting
-	p.mu.Lock()
+	p.lock()
 	for _, place := range p.jobs.AllWaiting() {
 		j := jobAt[T](place)
 		seen = append(seen, sighting{j.Ref(), j.Seq(), j.value})
 	}
-	p.mu.Unlock()
+	p.unlock()
 
 	slices.SortFunc(seen, func(a, b sighting) int { return cmp.Compare(a.seq, b.seq) })
 	seen = slices.DeleteFunc(seen, func(s sighting) bool { return match == nil || !match(s.value) })
 
 	p.lock()
-	defer p.mu.Unlock()
+	defer p.unlock()
 	var values []T
 	for _, s := range seen {
 		if j := jobAt[T](s.ref.Waiting()); j != nil {
@@ -39,6 +39,5 @@ func (p *Pool[T]) Remove(match func(job T) bool) []T {
 			p.withdraw(j, removed)
 		}
 	}
-	p.dispatch()
 	return values
 }

@@ -1,56 +1,101 @@
 package pool
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+
+	"github.com/drip/drip/internal/sched"
 )
 
-// unpaid reports whether a's quotas could not be paid, so that its handler is not called.
-func (a *attempt[T]) unpaid() bool { return a.Bill != nil && a.Bill.Err != nil }
-
-// run calls the handler.
-func (p *Pool[T]) run(w *worker[T]) {
-	w.step = handling
-	switch j := w.jobs[0]; {
-	case w.unpaid():
-		w.err = w.Bill.Err
-	case len(w.jobs) == 1 && j.values == nil && j.Attempts() == 1 && len(w.callers) == 0 && p.cfg.Timeout == 0:
-		w.err = p.handle(w.plain, w.jobs)
-	default:
-		w.err = p.callHandler(w)
-	}
+// A Failure is a job that did not succeed, and why.
+type Failure[T any] struct {
+	Job T
+	Err error
 }
 
-// callHandler gives the handler the context that its jobs call for.
-func (p *Pool[T]) callHandler(w *worker[T]) error {
-	oldest, number := w.jobs[0], 0
-	for _, j := range w.jobs {
-		if number = max(number, j.Attempts()); j.Seq() < oldest.Seq() {
-			oldest = j
+// Run calls fn for each job, on a pool made from cfg, and returns the jobs that did not
+// succeed, in order. One job's failure does not stop the others. If ctx ends, those that
+// were not seen through are among them, with its error. err is nil only if there are none,
+// and matches the first one's error, and ctx's if that has ended.
+//
+// Run returns when every call of fn has. cfg may use every option but Store. The
+// default Capacity takes in all of jobs at once, up to 1,000,000.
+func Run[T any](ctx context.Context, jobs []T, fn func(context.Context, T) error, cfg Config[T]) (failed []Failure[T], err error) {
+	results, err := runAll(ctx, jobs, fn, cfg)
+	for i, job := range jobs {
+		if err != nil {
+			failed = append(failed, Failure[T]{job, err})
+		} else if err := resultIn(ctx, results[i].err); err != nil {
+			failed = append(failed, Failure[T]{job, err})
 		}
 	}
-	values := oldest.values
-	c := &attemptContext{Context: p.ctx, values: values, origin: &w.origin, number: number}
-	if len(w.callers) > 0 {
-		var cancel context.CancelCauseFunc
-		if c.called = len(w.callers) == 1 && len(w.jobs) == 1; c.called { // so the handler sees its deadline
-			c.Context, cancel = context.WithCancelCause(w.callers[0])
-			c.values = nil
-			defer context.AfterFunc(p.ctx, func() { cancel(ErrClosed) })()
-		} else {
-			c.Context, cancel = context.WithCancelCause(p.ctx)
-			defer whileAnyLasts(w.callers, cancel)()
+	if err != nil || len(failed) == 0 {
+		return failed, err
+	}
+	err = fmt.Errorf("drip: %d of %d jobs did not succeed, the first with: %w", len(failed), len(jobs), failed[0].Err)
+	if cause := ctx.Err(); cause != nil && !errors.Is(err, cause) {
+		err = fmt.Errorf("%w; %w", cause, err)
+	}
+	return failed, err
+}
+
+// A slot receives the result of one of Run's jobs.
+type slot struct{ err error }
+
+func (s *slot) receive(_ receiver, err error) { s.err = err }
+
+// runAll returns a result for each job, or else what is wrong with its arguments.
+func runAll[T any](ctx context.Context, jobs []T, fn func(context.Context, T) error, cfg Config[T]) ([]slot, error) {
+	if fn == nil {
+		return nil, errNoHandler
+	}
+	cfg.Capacity = cmp.Or(cfg.Capacity, min(max(len(jobs), defaultCapacity, cfg.Keys.Capacity), sched.MostJobs))
+	settings, err := newPassingSettings("Run", cfg, unbatched[T]())
+	if err != nil {
+		return nil, err
+	}
+	p, err := settings.open(ctx, func(ctx context.Context, jobs []*job[T]) error {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		defer cancel(nil)
+		return fn(ctx, jobs[0].value)
+	})
+	if err != nil {
+		return nil, err
 	}
-	if p.cfg.Timeout > 0 {
-		var cancel context.CancelFunc
-		c.Context, cancel = context.WithTimeout(c.Context, p.cfg.Timeout)
-		defer cancel()
-		defer func() { w.outcome.TimedOut = c.Err() == context.DeadlineExceeded }() //nolint:errorlint // Err returns this very value
+	stop := context.AfterFunc(ctx, func() { p.close(0) })
+	defer func() {
+		stop()
+		left, _ := p.Stop(context.Background()) // with no deadline it cannot fail
+		each(left, func(job T) { p.tellOnDone(job, ctx.Err()) })
+	}()
+	results := make([]slot, len(jobs))
+	for i, job := range jobs {
+		a := arrival[T]{value: job, submitted: cfg.OnDone != nil, caller: &caller[T]{to: &results[i]}, waits: true}
+		if err := p.admit(ctx, &a); err != nil {
+			results[i].err = err
+			p.tellOnDone(job, resultIn(ctx, err))
+		}
 	}
-	if values != nil {
-		c.descend(values)
-		defer c.end()
+	_ = p.WaitIdle(context.Background()) // with no deadline it cannot fail
+	return results, nil
+}
+
+// resultIn returns what to tell of a job of a pool that lasts as long as ctx. If the pool
+// closed before the job was seen through, that is because ctx ended.
+func resultIn(ctx context.Context, err error) error {
+	var last error
+	if e, ok := err.(*afterError); ok && e.err == ErrClosed { //nolint:errorlint // the pool hands a job back with these very values
+		err, last = e.err, e.last
 	}
-	return p.handle(c, w.jobs)
+	switch cause := ctx.Err(); {
+	case err != ErrClosed || cause == nil: //nolint:errorlint // likewise
+		return seal(after(err, last))
+	case errors.Is(last, cause):
+		return seal(last)
+	default:
+		return seal(after(cause, last))
+	}
 }

@@ -8,88 +8,123 @@ import (
 	"time"
 )
 
-// Shutdown takes no more jobs, and works off the backlog at the rate, paused or
-// not. Delayed jobs and retries are waited for if they fall due before ctx's
-// deadline, and otherwise handed back.
+// grace is how long handlers that have been cut off, and OnDone, are given to return.
+const grace = 250 * time.Millisecond
+
+// Shutdown takes no more jobs, and works off the backlog at the rate. It ends the pool's
+// own pause, but a paused key stays paused. Delayed jobs and retries are waited for if
+// they fall due before ctx's deadline.
 //
-// If ctx ends first, Shutdown returns its error at once, and the contexts of
-// running handlers are cancelled with the cause [ErrClosed]. Their results go to
-// OnDone, without a retry; [Pool.Done] tells when that is over.
+// left holds every job that the pool did not see through, in the order they were submitted,
+// and err is nil only if there are none. A waiting Do gets [ErrClosed] instead. A job whose
+// handler returns ErrClosed, as one does whose own Submit is refused, is among them.
 //
-// left holds the jobs handed back, in the order they were submitted, and err is
-// nil only if there are none. A waiting Do gets ErrClosed instead. Shutdown and
-// Stop may be called again, or together: each job goes to one caller only. From a
-// handler or OnDone, call them in a new goroutine, as they wait for those to return.
+// If ctx ends first, the contexts of running handlers are cancelled with the cause
+// ErrClosed, and they and OnDone get 250 ms more. Their jobs are handed back, unless the
+// handler returns nil or [Permanent], or panics, in that time. A later result is only
+// logged; [Pool.Done] tells when the last has come. With MaxAttempts set to 1, a job that
+// has begun is handed back only by [Requeue], and otherwise its result goes to OnDone.
+//
+// With a Store, unfinished jobs stay there, so left is empty, and Shutdown does not wait
+// for delays, backoffs or holds.
+//
+// Shutdown and Stop may be called again, or together: each job goes to one caller only.
+// From a handler or OnDone, call them in a new goroutine, as they wait for those to return.
 func (p *Pool[T]) Shutdown(ctx context.Context) (left []T, err error) {
 	if ctx.Err() != nil {
-		p.close(stopped, 0)
+		p.close(0)
 	} else {
-		p.close(draining, p.clock.Deadline(ctx))
+		p.close(p.clock.Deadline(ctx))
 	}
-	err = p.await(ctx)
-	if left = inOrder(p.collect()); len(left) > 0 && err == nil {
-		err = cmp.Or(ctx.Err(), fmt.Errorf("drip: %d jobs could not start in time: %w", len(left), context.DeadlineExceeded))
+	handedBack, err := p.awaitEnd(ctx)
+	if left = inOrder(handedBack); len(left) > 0 && err == nil {
+		err = cmp.Or(ctx.Err(), fmt.Errorf("drip: %d jobs were handed back: %w", len(left), context.DeadlineExceeded))
 	}
 	return left, err
 }
 
-// Stop takes no more jobs and starts no more, and waits for the running ones,
-// which are not retried. left holds all the others, and any that ask for [Requeue].
-// err is nil unless ctx ended first, which is as for [Pool.Shutdown].
+// Stop takes no more jobs and starts no more, and waits for the running ones. left holds
+// all the others, and those that fail and would have been tried again. err is nil unless
+// ctx ended first, which is as for [Pool.Shutdown].
 //
 // On SIGTERM, call WaitIdle with a soft deadline, then Stop with the hard one,
 // and save left. That way no job is cut off for having started late.
 func (p *Pool[T]) Stop(ctx context.Context) (left []T, err error) {
-	p.close(stopped, 0)
+	p.lock()
+	p.closeLocked(0)
 	waiting := p.collect()
-	err = p.await(ctx)
-	return inOrder(append(waiting, p.collect()...)), err
+	p.unlock()
+	rest, err := p.awaitEnd(ctx)
+	return inOrder(append(waiting, rest...)), err
 }
 
 // Done returns a channel that is closed, after Shutdown or Stop, when the last
 // handler and OnDone have returned and the pool has no goroutine left.
 func (p *Pool[T]) Done() <-chan struct{} { return p.done }
 
-// close moves the pool on to the given phase, and hands back every job that
-// cannot start before the horizon.
-func (p *Pool[T]) close(to phase, horizon time.Duration) {
+// close admits no more jobs, and hands back each that cannot start before the horizon.
+func (p *Pool[T]) close(horizon time.Duration) {
 	p.lock()
-	defer p.mu.Unlock()
-	p.closeLocked(to, horizon)
-	p.dispatch()
+	defer p.unlock()
+	p.closeLocked(horizon)
 }
 
-func (p *Pool[T]) closeLocked(to phase, horizon time.Duration) {
-	p.phase, p.paused = max(p.phase, to), false
-	p.jobs.Close(horizon)
-	p.finishDropped()
+func (p *Pool[T]) closeLocked(horizon time.Duration) {
+	p.phase = max(p.phase, closed)
+	p.jobs.Close(horizon, p.journal != nil)
+	p.poll()
 }
 
-// await waits for Done. If ctx ends while there is work, it cuts that off.
-func (p *Pool[T]) await(ctx context.Context) error {
+// awaitEnd waits for Done, and collects the jobs that were handed back. If ctx ends
+// while there is work, it cuts that off.
+func (p *Pool[T]) awaitEnd(ctx context.Context) (left []leftover[T], err error) {
 	select {
 	case <-p.done:
-		return nil
 	case <-ctx.Done():
+		if p.cutOff() {
+			err = ctx.Err()
+		}
+		select {
+		case <-p.done:
+		case <-time.After(grace):
+		}
 	}
 	p.lock()
-	over := p.phase == finished
-	p.closeLocked(stopped, 0)
-	p.phase = max(p.phase, cutOff)
-	p.dispatch()
-	p.mu.Unlock()
-	if over { // only the pool's own goroutines remain, and they are on their way out
-		<-p.done
-		return nil
+	defer p.unlock()
+	if p.phase != finished {
+		p.seize()
 	}
+	return p.collect(), cmp.Or(err, p.journal.failure())
+}
+
+// cutOff cancels the handlers, and reports whether there was any work left to cut off.
+func (p *Pool[T]) cutOff() bool {
+	p.lock()
+	over := p.phase == finished
+	p.phase = max(p.phase, cutOff)
+	p.closeLocked(0)
+	p.unlock()
 	p.cancel(ErrClosed)
-	return ctx.Err()
+	return !over
+}
+
+// seize hands back the jobs whose handlers are still running, unless they must not be repeated.
+func (p *Pool[T]) seize() {
+	for w := range p.workers.all {
+		if p.cfg.MaxAttempts == 1 || !w.progress.CompareAndSwap(handling, seized) {
+			continue
+		}
+		for _, j := range w.jobs {
+			p.jobs.End(&j.Job)
+			p.account(j, handedBack)
+		}
+	}
+	p.poll()
+	p.phase = collected
 }
 
 // collect takes the jobs that have been handed back so far.
 func (p *Pool[T]) collect() (left []leftover[T]) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	left, p.left = p.left, nil
 	return left
 }

@@ -14,8 +14,8 @@ import (
 //
 //	Accepted = Waiting + Delayed + Running + Succeeded + Failed + Withdrawn
 type Stats struct {
-	// In a pool without keys, Workers and Rate are what adapting has settled on.
-	// With keys, that is in [KeyStats].
+	// In a pool without keys, or with a shared server, Workers and Rate are what adapting has settled on.
+	// Otherwise that is in [KeyStats].
 	Workers  int         // most handlers at once
 	Capacity int         // most jobs waiting or delayed
 	Rate     ticker.Rate // of the pool's own Limit; unlimited if it has none
@@ -30,16 +30,15 @@ type Stats struct {
 	Rejected  int64 // jobs refused with ErrFull or ErrClosed
 	Succeeded int64 // jobs that ended with nil
 	Failed    int64 // jobs that ended with an error
-	Withdrawn int64 // jobs handed back, or given up by Do, while they waited
+	Withdrawn int64 // jobs handed back, or given up by Do while they waited
 	Retried   int64 // times that a job went back to wait, for a retry or a Requeue
 
 	// HeldByRate is the total time for which jobs waited while a worker was free,
 	// for a permit, a quota or a hold. HeldByWorkers is the time for which they
-	// waited for a worker, the pool's or their key's. If only the second grows,
-	// more workers would help.
+	// waited for a worker, the pool's or their key's. [Pool.Waits] tells more.
 	HeldByRate, HeldByWorkers time.Duration
 
-	Expired int64 // those of Failed that reached MaxAge
+	Expired int64 // those of Failed that reached MaxAge or GiveUpAfter
 	Shed    int64 // those of Failed that were dropped to make room
 
 	// Merged counts jobs that coalesced into another, and are not in Accepted. When a
@@ -51,42 +50,52 @@ type Stats struct {
 
 // Stats returns the pool's current figures. It takes constant time.
 func (p *Pool[T]) Stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	t, now := &p.tally, p.jobs.Counts()
-	t.turnTo(t.bottleneck, p.clock.Now())
-	s := Stats{
-		Workers:       p.crew.size,
+	p.lock()
+	defer p.unlock()
+	c, now := &p.counters, p.jobs.Counts()
+	return Stats{
+		Workers:       now.Workers,
 		Capacity:      p.cfg.Capacity,
-		Rate:          p.permits.limit.rate,
-		Paused:        p.paused,
+		Rate:          ticker.Rate(now.Rate),
+		Paused:        p.jobs.Paused(),
 		Waiting:       now.Waiting,
 		Delayed:       now.Delayed,
 		Running:       now.Running,
 		Keys:          now.Keys,
-		Accepted:      t.accepted,
-		Rejected:      t.rejected,
-		Succeeded:     t.succeeded,
-		Failed:        t.failed,
-		Withdrawn:     t.withdrawn,
-		Retried:       t.retried,
-		HeldByRate:    t.held[byRate],
-		HeldByWorkers: t.held[byWorkers],
-		Expired:       t.expired,
-		Shed:          t.shed,
-		Merged:        t.merged,
+		Accepted:      c.accepted,
+		Rejected:      c.rejected,
+		Succeeded:     c.succeeded,
+		Failed:        c.failed,
+		Withdrawn:     c.withdrawn,
+		Retried:       c.retried,
+		HeldByRate:    now.HeldByRate,
+		HeldByWorkers: now.HeldByWorkers,
+		Expired:       c.expired,
+		Shed:          c.shed,
+		Merged:        c.merged,
 		BreakersOpen:  now.BreakersOpen,
 	}
-	if p.permits.limit.kind == noBucket {
-		s.Rate = ticker.Unlimited()
+}
+
+// A Wait is how much a pool's keys wait for one reason. A pool without keys has one.
+type Wait struct {
+	// Reason is pause, order, batch, hold, breaker, key workers, key rate, workers, rate,
+	// "quota NAME" or "cap NAME".
+	Reason string
+	Keys   int           // waiting for it now
+	Total  time.Duration // for which a key's next job has waited for it, summed over the keys
+}
+
+// Waits says what holds the pool back. It has an entry for each reason that the pool's
+// settings allow, the longest wait first. It takes constant time.
+func (p *Pool[T]) Waits() []Wait {
+	p.lock()
+	defer p.unlock()
+	var waits []Wait
+	for _, w := range p.jobs.Waits() {
+		waits = append(waits, Wait(w))
 	}
-	if p.cfg.Keys.Of == nil && p.phase != finished && (p.cfg.AdaptRate || p.cfg.AdaptWorkers) {
-		lane := p.jobs.Keys()[0]
-		if s.Workers = lane.Workers; lane.Rate.PerSecond() < s.Rate.PerSecond() {
-			s.Rate = ticker.Rate(lane.Rate)
-		}
-	}
-	return s
+	return waits
 }
 
 // KeyStats is one key at one instant.
@@ -99,14 +108,15 @@ type KeyStats struct {
 	Paused      bool          // by PauseKey
 	HeldFor     time.Duration // what is left of a hold from Throttled
 	BreakerOpen bool
+
+	WaitsFor string // the Reason of a [Wait], or "" if it has no job that is due
 }
 
 // KeyStats yields every key that the pool remembers, in order of name. Each loop takes
 // a snapshot first, so its body may call the pool. A pool without keys has one, named "".
 func (p *Pool[T]) KeyStats() iter.Seq2[string, KeyStats] {
 	return func(yield func(string, KeyStats) bool) {
-		p.mu.Lock()
-		p.tick()
+		p.lock()
 		p.dispatch()
 		keys := p.jobs.Keys()
 		p.mu.Unlock()
@@ -115,7 +125,7 @@ func (p *Pool[T]) KeyStats() iter.Seq2[string, KeyStats] {
 			stats := KeyStats{
 				Waiting: k.Waiting, Delayed: k.Delayed, Running: k.Running,
 				Workers: k.Workers, Rate: ticker.Rate(k.Rate),
-				Paused: k.Paused, HeldFor: k.HeldFor, BreakerOpen: k.BreakerOpen,
+				Paused: k.Paused, HeldFor: k.HeldFor, BreakerOpen: k.BreakerOpen, WaitsFor: k.WaitsFor,
 			}
 			if !yield(k.Key, stats) {
 				return

@@ -1,7 +1,6 @@
 package pool
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -11,14 +10,14 @@ import (
 	"github.com/drip/drip/internal/pace"
 )
 
-// A Result is one item of the input to [Map] or [MapUnordered], and what became of it.
+// A Result is one item of the input to [Map], [MapUnordered] or [MapBatched], and what became of it.
 type Result[In, Out any] struct {
 	In  In
 	Out Out
 	Err error
 }
 
-// A stream is one loop over the results of Map or MapUnordered. A reader submits the
+// A stream is one loop over the results of one of those. A reader submits the
 // input, the pool runs it, and the loop's own goroutine yields the results.
 type stream[In, Out any] struct {
 	ctx      context.Context
@@ -26,6 +25,7 @@ type stream[In, Out any] struct {
 	ordered  bool
 	window   chan struct{} // has a token for each item that is being read, or has yet to be yielded
 	progress chan struct{} // signalled after an item is done or posted, and at the end
+	stuck    int           // how many of the reader and the loop are waiting; the pool's lock guards it
 
 	mu       sync.Mutex
 	posted   []*item[In, Out] // as they are read if ordered, and otherwise as they are done
@@ -46,9 +46,7 @@ func (it *item[In, Out]) receive(box receiver, err error) {
 	if from, ok := box.(*item[In, Out]); ok && from != it {
 		it.Out = from.Out
 	}
-	if it.Err = err; err == ErrClosed { //nolint:errorlint // the pool hands a job back with this very value
-		it.Err = cmp.Or(s.ctx.Err(), err)
-	}
+	it.Err = err
 	if s.ordered {
 		it.done.Store(true)
 	} else if first := s.post(it); !first {
@@ -57,17 +55,16 @@ func (it *item[In, Out]) receive(box receiver, err error) {
 	pace.Signal(s.progress)
 }
 
-func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
+func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn mapper[In, Out],
 	settings settings[In], yield func(Result[In, Out]) bool,
 ) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p, err := settings.open(ctx, func(ctx context.Context, jobs []*job[In]) (err error) {
-		if err = ctx.Err(); err == nil {
-			j := jobs[0]
-			j.box.(*item[In, Out]).Out, err = fn(ctx, j.value)
+	p, err := settings.open(ctx, func(ctx context.Context, jobs []*job[In]) error {
+		if err := ctx.Err(); err != nil {
+			return err
 		}
-		return err
+		return fn(ctx, jobs)
 	})
 	if err != nil {
 		yield(Result[In, Out]{Err: err})
@@ -75,7 +72,7 @@ func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn func(cont
 	}
 	s.ctx, s.pool = ctx, p
 
-	context.AfterFunc(ctx, func() { p.close(stopped, 0) })
+	context.AfterFunc(ctx, func() { p.close(0) })
 	read := make(chan struct{})
 	go s.read(in, read)
 	defer func() {
@@ -90,6 +87,7 @@ func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn func(cont
 func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
 	var cutShort error
 	defer func() {
+		s.setStuck(2)                             // nothing more is coming, whatever the loop does
 		_ = s.pool.WaitIdle(context.Background()) // with no deadline it cannot fail
 		s.mu.Lock()
 		s.over, s.cutShort = true, cutShort
@@ -112,6 +110,8 @@ func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
 // makeRoom waits until another item may be read. It reports false if the context ends first.
 func (s *stream[In, Out]) makeRoom() bool {
 	if !pace.Signal(s.window) {
+		s.setStuck(1)
+		defer s.setStuck(-1)
 		select {
 		case s.window <- struct{}{}:
 		case <-s.ctx.Done():
@@ -126,26 +126,33 @@ func (s *stream[In, Out]) submit(value In) {
 	if s.ordered {
 		s.post(it)
 	}
-	if err := s.admit(it); err != nil {
-		it.receive(nil, err)
-	}
-}
-
-// admit keeps the user's functions off the reader's goroutine, where a Goexit would end the input.
-func (s *stream[In, Out]) admit(it *item[In, Out]) error {
-	switch {
-	case s.ctx.Err() != nil:
-		return s.ctx.Err()
-	case !s.pool.cfg.classifies:
-		return it.admit()
-	}
-	return isolated(it.admit)
-}
-
-func (it *item[In, Out]) admit() error {
-	a := arrival[In]{value: it.In, caller: &it.caller, box: it, waits: true, identified: true}
 	// The pool closes when the stream's context ends, so the wait for room needs none of its own.
-	return it.stream.pool.admit(context.Background(), &a)
+	guard(func() {
+		err := s.ctx.Err()
+		if err == nil {
+			err = s.pool.admit(context.Background(), &arrival[In]{value: value, caller: &it.caller, box: it, waits: true})
+		}
+		if err != nil {
+			it.receive(nil, err)
+		}
+	}, func(crash *PanicError) { it.receive(nil, crash) })
+}
+
+// setStuck counts the reader or the loop in or out of waiting. While both wait, no
+// item can come until a batch has gone, so batches do not wait for more.
+func (s *stream[In, Out]) setStuck(n int) {
+	if p := s.pool; p.cfg.batch.MaxWait > 0 {
+		p.lock()
+		defer p.unlock()
+		s.stuck += n
+		p.starved = s.stuck >= 2
+	}
+}
+
+func (s *stream[In, Out]) awaitProgress() {
+	s.setStuck(1)
+	<-s.progress
+	s.setStuck(-1)
 }
 
 // post hands it to the loop, and reports whether it is the first since the loop last looked.
@@ -164,11 +171,14 @@ func (s *stream[In, Out]) deliver(yield func(Result[In, Out]) bool) {
 		items, s.posted, over = s.posted, items[:0], s.over
 		s.mu.Unlock()
 		if len(items) == 0 && !over {
-			<-s.progress
+			s.awaitProgress()
 		}
 		for i, it := range items {
 			for s.ordered && !it.done.Load() {
-				<-s.progress
+				s.awaitProgress()
+			}
+			if it.Err != nil {
+				it.Err = resultIn(s.ctx, it.Err)
 			}
 			items[i], last = nil, it.Err
 			if !yield(it.Result) {

@@ -2,6 +2,7 @@ package pool
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/sched"
@@ -13,8 +14,10 @@ import (
 //
 // Freed room goes to the waiting job of the highest priority, and to keys in turn.
 //
-// Given the context of one of this pool's own handlers, Submit returns [ErrFull]
-// and does not wait, since the room it waited for might never come. Given that of
+// With a Store, Submit returns once the job is on disk.
+//
+// Given the context of one of this pool's own handlers, Submit never waits for room,
+// which might never come: where there is none it returns [ErrFull]. Given that of
 // another pool's handler it waits, unless the pools are waiting for each other.
 func (p *Pool[T]) Submit(ctx context.Context, job T) error { return p.submit(ctx, job, 0, true) }
 
@@ -22,7 +25,7 @@ func (p *Pool[T]) Submit(ctx context.Context, job T) error { return p.submit(ctx
 func (p *Pool[T]) TrySubmit(ctx context.Context, job T) error { return p.submit(ctx, job, 0, false) }
 
 // SubmitAt is like Submit, but the job joins the line only at the given time.
-// Until then it counts against Capacity, and needs no worker or goroutine.
+// Until then it needs no worker or goroutine, and takes room only if Capacity is set.
 func (p *Pool[T]) SubmitAt(ctx context.Context, job T, at time.Time) error {
 	return p.submit(ctx, job, p.clock.At(at), true)
 }
@@ -34,9 +37,77 @@ func (p *Pool[T]) TrySubmitAt(ctx context.Context, job T, at time.Time) error {
 }
 
 func (p *Pool[T]) submit(ctx context.Context, value T, at time.Duration, waits bool) error {
-	values := valuesOf(ctx, p.done)
-	if at == 0 && !p.cfg.classifies && ctx.Err() == nil && p.append(value, values) {
-		return nil
+	return p.admit(ctx, &arrival[T]{value: value, terms: sched.Terms{At: at}, values: valuesOf(ctx, p.done), submitted: true, waits: waits})
+}
+
+// SubmitAll is Submit for each job, in order. It stops at the first error, and the first n
+// jobs were accepted. With a Store, many jobs share each sync.
+func (p *Pool[T]) SubmitAll(ctx context.Context, jobs []T) (n int, err error) {
+	const mostPerWrite = 4096
+	if p.journal == nil {
+		for n < len(jobs) {
+			if err := p.Submit(ctx, jobs[n]); err != nil {
+				return n, err
+			}
+			n++
+		}
+		return n, nil
 	}
-	return p.admit(ctx, &arrival[T]{value: value, terms: sched.Terms{At: at}, values: values, waits: waits})
+	values := valuesOf(ctx, p.done)
+	for chunk := range slices.Chunk(jobs, mostPerWrite) {
+		arrivals := make([]arrival[T], 0, len(chunk))
+		for i := 0; i < len(chunk) && err == nil; i++ {
+			a := arrival[T]{value: chunk[i], values: values, submitted: true, waits: true}
+			if err = p.prepare(ctx, &a); err == nil {
+				arrivals = append(arrivals, a)
+			}
+		}
+		for len(arrivals) > 0 {
+			accepted, err := p.admitTogether(ctx, arrivals)
+			if n, arrivals = n+accepted, arrivals[accepted:]; err != nil {
+				return n, err
+			}
+		}
+		if err != nil {
+			return n, err
+		}
+	}
+	return n, nil
+}
+
+// admitTogether admits the first arrival, and with it as many as there is room for at once.
+// They are stored by one write, so that all of them are or none.
+func (p *Pool[T]) admitTogether(ctx context.Context, arrivals []arrival[T]) (n int, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	p.lock()
+	first, err := p.enter(&arrivals[0])
+	if err != nil {
+		p.unlock()
+		return 0, err
+	}
+	waiters := []*waiter[T]{first}
+	for i := 1; i < len(arrivals) && !first.job.Blocked(); i++ {
+		j := p.newJob(&arrivals[i])
+		if !p.jobs.Admit(&j.Job) {
+			p.free(j)
+			break
+		}
+		waiters = append(waiters, p.newWaiter(j))
+		p.store(j)
+	}
+	p.unlock()
+	for _, w := range waiters {
+		if err == nil {
+			if err = p.await(ctx, w, arrivals[0].from); err == nil {
+				n++
+			}
+		} else if <-w.answer == errStored { //nolint:errorlint // it is never wrapped
+			p.lock()
+			p.turnAway(w.job, err)
+			p.unlock()
+		}
+	}
+	return n, err
 }

@@ -2,170 +2,203 @@ package pool
 
 import (
 	"context"
+	"sync/atomic"
+	"time"
 
 	"github.com/drip/drip/internal/deadlock"
+	"github.com/drip/drip/internal/sched"
 )
 
-// hire gives w its goroutine, which ends when the crew dismisses it or the pool has finished.
-func (p *Pool[T]) hire(w *worker[T]) {
-	w.origin = origin{p.done, func() *deadlock.Holder { return p.holderOf(w) }}
-	w.plain = &attemptContext{Context: p.ctx, origin: &w.origin, number: 1}
+// A worker is a goroutine that runs attempts, one at a time. It ends when it has been
+// idle for a while, or the pool has finished.
+type worker[T any] struct {
+	wake    chan struct{} // nil until it has a goroutine
+	called  bool          // it answers for workers.called
+	stopped bool
+	origin  origin
+
+	attempt[T]
+}
+
+// An attempt is the jobs that a worker is running, and how that went.
+type attempt[T any] struct {
+	sched.Attempt
+	progress atomic.Int32
+	jobs     []*job[T]
+	results  []result // one for each job
+	began    time.Duration
+	callers  []context.Context // if the attempt is to end when all of these have
+	holder   *deadlock.Holder  // made when its handler first has to wait for a pool
+
+	err       error // the handler's
+	concluded bool
+	drawn     backoffDraw
+}
+
+// A backoffDraw is the default backoff, as it was drawn for so many setbacks.
+type backoffDraw struct {
+	setbacks int
+	delay    time.Duration
+}
+
+// A result is what the pool has to know of one job's attempt, besides its sched.Outcome.
+type result struct {
+	number  int   // of the attempt
+	err     error // what the job ends with, if it does
+	cause   error // what the job keeps if it is retried: err, less any Requeue
+	closing bool  // err matches ErrClosed
+	costs   []int // of its next attempt
+}
+
+// The progress of an attempt. Its worker and a Shutdown that has run out of time race to move it on from handling.
+const (
+	noAttempt int32 = iota
+	assigned        // its worker has yet to pick it up
+	handling
+	returned // the result is the worker's to report
+	seized   // its jobs have been handed back, and the result comes too late
+)
+
+func (p *Pool[T]) startWorker(w *worker[T]) {
+	w.origin = origin{pool: p.done, parent: p.parent, holder: func(c *attemptContext) *deadlock.Holder { return p.holderOf(w, c) }}
 	p.goroutines.Add(1)
-	go p.live(w)
+	go p.work(w)
 }
 
-// live is w's goroutine. If the handler panics, or any of the user's functions calls
-// Goexit, another goroutine carries on from the next step.
-func (p *Pool[T]) live(w *worker[T]) {
-	retired := false
-	defer func() {
-		if retired {
-			p.goroutines.Done()
-			return
-		}
-		if w.step == handling {
-			w.err = newPanicError(recover())
-		}
-		go p.live(w)
-	}()
-	if w.step == handling {
-		p.judge(w)
-	}
-	if w.step == judging {
-		p.report(w)
-	}
-	p.work(w)
-	retired = true
-}
-
-// work is the one worker loop.
+// work is w's goroutine. If one of the user's functions calls Goexit, the attempt is seen
+// through by deferred calls, and another goroutine takes over.
 func (p *Pool[T]) work(w *worker[T]) {
+	over := false
+	defer func() {
+		if over {
+			p.goroutines.Done()
+		} else {
+			go p.work(w)
+		}
+	}()
 	for p.take(w) {
 		p.run(w)
-		p.judge(w)
-		p.report(w)
 	}
+	over = true
 }
 
-// take lets go of w's last attempt, and does the pool's chores until it has another.
-// It reports false if w is to end.
+// take lets go of w's last attempt, and waits until it has another. It reports false if w is to end.
 func (p *Pool[T]) take(w *worker[T]) bool {
-	p.mu.Lock()
-	if p.jobs.NeedsTime() {
-		p.tick()
-	}
-	if p.carryOn(w) {
-		p.mu.Unlock()
-		return true
-	}
-	defer p.mu.Unlock()
-	if w.progress > assigned {
+	p.lock()
+	defer p.unlock()
+	if w.progress.Load() > assigned {
 		p.release(w)
 	}
-	for w.progress == noAttempt {
+	for len(w.jobs) == 0 {
 		if w.called {
-			w.called, p.crew.called = false, false
+			w.called, p.workers.called = false, false
 		}
-		if w.dismissed || p.phase == finished {
-			p.dispatch()
+		if w.stopped || p.phase == finished {
 			return false
 		}
-		switch p.nextChore() {
-		case toStart:
-			p.tryStart(w)
-		case toFail:
-			p.jobs.StartFailed(&w.Attempt)
-			p.begin(w)
-		case toPrice:
-			p.price()
-		case toPay:
-			p.pay()
-		case toRefund:
-			p.refund()
-		case toReport:
-			p.reportDropped()
-		case noChore:
-			p.park(w)
+		switch j, free := p.next(); {
+		case j != nil && (free || p.takePermit()):
+			p.start(w, j)
+		case j != nil && !p.permits.waiting:
+			p.startWithNextPermit(w)
+		default:
+			p.workers.rest(w)
+			p.unlock()
+			<-w.wake
+			p.lock()
 		}
 	}
-	w.progress = running
-	p.dispatch()
+	w.progress.Store(handling)
 	return true
 }
 
-// carryOn is take for the commonest case, which it does in a third of the time: w's
-// job has succeeded, and the next can start in its place with the lane still in line.
-func (p *Pool[T]) carryOn(w *worker[T]) bool {
-	next := jobAt[T](p.jobs.Following())
-	if next == nil || w.progress != running || w.err != nil || w.holder != nil || len(w.callers) > 0 ||
-		next.hasContext() || p.twinOf(w.jobs[0]) != nil || p.paused || p.crew.busy > p.crew.size || !p.takePermit() {
+func (p *Pool[T]) takePermit() bool { return p.permits.try(p.jobs) }
+
+// startWithNextPermit waits for the pool's permit, and starts whichever attempt is best when it comes.
+func (p *Pool[T]) startWithNextPermit(w *worker[T]) {
+	wait := p.permits.beginWait()
+	p.unlock()
+	got := wait.permit()
+	p.lock()
+	if p.permits.endWait(got, p.jobs.Now()) {
+		if j, free := p.next(); j != nil && (free || p.takePermit()) {
+			p.start(w, j)
+		}
+	}
+}
+
+// start gives w the attempt whose first job next has just returned.
+func (p *Pool[T]) start(w *worker[T], first *job[T]) {
+	p.jobs.Start(&first.Job, &w.Attempt)
+	w.began = p.jobs.Now()
+	submitted := false
+	for _, place := range w.Jobs {
+		j := jobAt[T](place)
+		w.jobs, w.results = append(w.jobs, j), append(w.results, result{number: j.Attempts()})
+		submitted = submitted || j.submitted
+	}
+	for i := 0; i < len(w.jobs) && !submitted; i++ {
+		for c := w.jobs[i].callers; c != nil && c.ctx != nil; c = c.next {
+			w.callers = append(w.callers, c.ctx)
+		}
+	}
+}
+
+// handOut starts the attempt that is next on an idle worker, if that can be done at
+// once, without waiting for a worker to come and look. It reports whether it did.
+func (p *Pool[T]) handOut() bool {
+	j, free := p.next()
+	if j == nil || !free && !p.takePermit() {
 		return false
 	}
-	last := w.jobs[0]
-	p.jobs.Continue(&w.Attempt, &next.Job)
-	w.jobs[0] = next
-	p.jobs.End(&last.Job)
-	p.finish(last, ran)
-	if !p.crew.called && p.crew.hasRoom() || p.jobs.AnyBlocked() || p.jobs.AnyDropped() {
-		p.dispatch()
-	}
+	w := p.workers.pick()
+	p.start(w, j)
+	w.progress.Store(assigned)
+	p.workers.wake(w)
 	return true
 }
 
-// tryStart takes the pool's permit, waiting for it if need be, and starts what is next by then.
-func (p *Pool[T]) tryStart(w *worker[T]) {
-	if p.dropAbandoned() {
-		return
+// release ends w's attempt: each job goes back to wait, or is finished.
+func (p *Pool[T]) release(w *worker[T]) {
+	if w.holder != nil {
+		w.holder.Release()
 	}
-	if p.takePermit() {
-		p.start(w)
-		return
+	late := w.progress.Load() == seized
+	if !w.concluded && !late {
+		p.conclude(w)
 	}
-	if !p.awaitPermit() {
-		return
-	}
-	for p.mayStart() {
-		if !p.dropAbandoned() {
-			p.start(w)
-			return
+	p.jobs.Finish(&w.Attempt)
+	for i, j := range w.jobs {
+		switch r, o := &w.results[i], &w.Outcomes[i]; {
+		case late:
+			if r.err == nil {
+				p.journal.delete(j.record)
+			}
+			p.free(j)
+		case o.Retry && !j.abandoned():
+			p.retry(j, r, o.Delay)
+		default:
+			p.jobs.End(&j.Job)
+			j.err = r.err
+			if o.GaveUp {
+				p.counters.expired++
+			}
+			p.account(j, ran)
+			p.forget(j)
 		}
 	}
-	p.permitWait.keptUntil = p.clock.Now() + permitLife
+	clear(w.results)
+	clear(w.callers)
+	w.jobs, w.results, w.callers = w.jobs[:0], w.results[:0], w.callers[:0]
+	w.holder, w.err, w.concluded, w.drawn = nil, nil, false, backoffDraw{}
+	w.Wipe()
+	w.progress.Store(noAttempt)
 }
 
-func (p *Pool[T]) awaitPermit() bool {
-	wait := &p.permitWait
-	if wait.ctx == nil || wait.ctx.Err() != nil {
-		wait.ctx, wait.recall = context.WithCancel(context.Background())
+// retry sends j back to wait. If a duplicate has arrived meanwhile, the two merge first.
+func (p *Pool[T]) retry(j *job[T], r *result, delay time.Duration) {
+	j.err, j.retrying = r.cause, true
+	if p.jobs.Retry(&j.Job, delay, r.costs) {
+		p.enqueued(j)
 	}
-	ctx, permits := wait.ctx, p.permits
-	wait.waiting = true
-	p.dispatch()
-	p.mu.Unlock()
-	got := permits.wait(ctx)
-	p.lock()
-	wait.waiting = false
-	return got
-}
-
-// reportDropped gives the jobs that ended without a worker to OnDone. Only one worker does so at a time.
-func (p *Pool[T]) reportDropped() {
-	j := p.unreported[0]
-	p.unreported[0], p.unreported, p.reporting = nil, p.unreported[1:], 1
-	if len(p.unreported) == 0 {
-		p.unreported = nil
-	}
-	p.errand(func() { p.tellOf(j) }, func() {
-		p.reporting = 0
-		p.free(j)
-	})
-}
-
-// park waits until w is called, given an attempt or dismissed.
-func (p *Pool[T]) park(w *worker[T]) {
-	p.crew.rest(w)
-	p.dispatch()
-	p.mu.Unlock()
-	<-w.wake
-	p.lock()
 }

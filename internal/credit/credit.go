@@ -10,9 +10,9 @@ import (
 // mostUsed bounds one report of use, so that the sum of many cannot overflow.
 const mostUsed = 1 << 50
 
-// A Purse holds permits from one limiter. It is plain data: its owner supplies the
-// locking. The zero Purse is empty.
-type Purse struct {
+// A Credit holds permits from one limiter. It is plain data: its owner supplies the
+// locking. The zero Credit is empty.
+type Credit struct {
 	balance int
 	charges []*charge // those that can be settled and have permits left, oldest first
 }
@@ -26,55 +26,67 @@ type charge struct {
 	used      atomic.Int64
 }
 
-// Balance returns the number of permits in p.
-func (p *Purse) Balance() int { return p.balance }
+// Balance returns the number of permits in c.
+func (c *Credit) Balance() int { return c.balance }
 
 // Add puts in n permits. settle is nil for a charge that cannot be corrected.
-func (p *Purse) Add(n int, settle func(used int)) {
-	p.balance += n
+func (c *Credit) Add(n int, settle func(used int)) {
+	c.balance += n
 	if settle != nil {
-		c := &charge{settle: settle, untaken: n}
-		c.unsettled.Store(int64(n))
-		p.charges = append(p.charges, c)
+		paid := &charge{settle: settle, untaken: n}
+		paid.unsettled.Store(int64(n))
+		c.charges = append(c.charges, paid)
 	}
 }
 
 // Take removes n permits, oldest first. n is no more than the balance.
-func (p *Purse) Take(n int) (claim Claim) {
-	p.balance -= n
-	for n > 0 && len(p.charges) > 0 {
-		c := p.charges[0]
-		s := share{c, min(n, c.untaken)}
-		claim, n = append(claim, s), n-s.permits
-		if c.untaken -= s.permits; c.untaken == 0 {
-			p.charges[0], p.charges = nil, p.charges[1:]
+func (c *Credit) Take(n int) (g Grant) {
+	c.balance -= n
+	for n > 0 && len(c.charges) > 0 {
+		oldest := c.charges[0]
+		p := part{oldest, min(n, oldest.untaken)}
+		g, n = append(g, p), n-p.permits
+		if oldest.untaken -= p.permits; oldest.untaken == 0 {
+			c.charges[0], c.charges = nil, c.charges[1:]
 		}
 	}
-	return claim
+	return g
 }
 
-// A Claim is permits that were taken from a Purse. It is empty if there is nothing to settle.
-type Claim []share
+// Spend is Take for permits that count as used. It calls no limiter. A charge that is
+// spent whole needs no settling, and the rest of one is settled by the Take that empties c.
+func (c *Credit) Spend(n int) {
+	for _, p := range c.Take(n) {
+		p.record(p.permits)
+	}
+}
 
-type share struct {
+// A Grant is permits that were taken from a Credit. It is empty if there is nothing to settle.
+type Grant []part
+
+type part struct {
 	charge  *charge
 	permits int
 }
 
 // Settle says how many permits were really used. Any excess falls on the newest
 // charge. It may call a limiter, and it needs no lock.
-func (c Claim) Settle(used int) {
-	for i, s := range c {
-		part := used
-		if i < len(c)-1 {
-			part = min(used, s.permits)
+func (g Grant) Settle(used int) {
+	for i, p := range g {
+		n := used
+		if i < len(g)-1 {
+			n = min(used, p.permits)
 		}
-		used -= part
-		s.charge.used.Add(min(int64(part), mostUsed))
-		if s.charge.unsettled.Add(-int64(s.permits)) == 0 {
-			s.charge.settle(int(min(s.charge.used.Load(), math.MaxInt)))
+		if used -= n; p.record(n) {
+			p.charge.settle(int(min(p.charge.used.Load(), math.MaxInt)))
 		}
 	}
+}
+
+// record notes what p's permits came to, and reports whether they were the last of their charge.
+func (p part) record(used int) (last bool) {
+	p.charge.used.Add(min(int64(used), mostUsed))
+	return p.charge.unsettled.Add(-int64(p.permits)) == 0
 }
 
 // Sum adds two counts of permits, neither negative, and stops at the largest int.

@@ -11,7 +11,7 @@ import (
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestAChargeIsSettledOnceWhenItsLastPermitHasBeenAccountedFor(t *testing.T) {
-	var p Purse
+	var p Credit
 	settled := map[string][]int{}
 	for _, name := range []string{"old", "new"} {
 		p.Add(10, func(used int) { settled[name] = append(settled[name], used) })
@@ -26,15 +26,15 @@ func TestAChargeIsSettledOnceWhenItsLastPermitHasBeenAccountedFor(t *testing.T) 
 	assert.Equal(t, map[string][]int{"old": {6 + 1}, "new": {14}}, settled)
 }
 
-func TestPermitsThatCannotBeSettledLeaveNoClaim(t *testing.T) {
-	var p Purse
+func TestPermitsThatCannotBeSettledLeaveNoGrant(t *testing.T) {
+	var p Credit
 	p.Add(5, nil)
 	assert.Empty(t, p.Take(3))
 	assert.Equal(t, 2, p.Balance())
 }
 
 func TestHugeCountsDoNotWrap(t *testing.T) {
-	var p Purse
+	var p Credit
 	p.Add(2, func(used int) { assert.Positive(t, used) })
 	p.Take(1).Settle(math.MaxInt)
 	p.Take(1).Settle(math.MaxInt)

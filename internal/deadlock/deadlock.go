@@ -11,13 +11,17 @@ import (
 )
 
 // A Resource is something that a running attempt occupies, and that a job needs
-// before it can start: a pool's workers, a key's, a coalescing ID, or the job itself.
+// before it can start: a pool's workers, a key's, a coalescing ID, the job itself, or slots.
 type Resource struct {
 	Pool    <-chan struct{} // any channel that only this pool has
 	Kind    Kind
 	Key, ID string
 	Job     int64
+	Slots   Sizer // in place of Pool, since pools may share them
 }
+
+// A Sizer is a semaphore that can say how many slots a key has.
+type Sizer interface{ Size(key string) int }
 
 // A Kind tells resources of one pool apart.
 type Kind uint8
@@ -28,19 +32,20 @@ const (
 	KeyWorkers
 	CoalescingID
 	Job
+	Slots
 )
 
-// A Need is a resource, and how many attempts it has room for.
+// A Need is N of a resource, which has Room in all.
 type Need struct {
 	Resource
-	Room int
+	N, Room int
 }
 
 // A Holder is a running attempt.
 type Holder struct {
 	holds    []Need
 	released atomic.Bool
-	waits    []*Wait // guarded by graph
+	waits    map[*Wait]struct{} // guarded by graph
 }
 
 // A Wait is a Holder's wait for a job to be admitted, or to end.
@@ -51,11 +56,11 @@ type Wait struct {
 
 var graph = struct {
 	sync.Mutex
-	holders map[Resource]map[*Holder]struct{} // only those that wait
-}{holders: map[Resource]map[*Holder]struct{}{}}
+	holders map[Resource]map[*Holder]int // only those that wait, and how much each holds
+}{holders: map[Resource]map[*Holder]int{}}
 
 // NewHolder returns an attempt that occupies the given resources.
-func NewHolder(holds []Need) *Holder { return &Holder{holds: holds} }
+func NewHolder(holds []Need) *Holder { return &Holder{holds: holds, waits: map[*Wait]struct{}{}} }
 
 // Release says that the attempt has ended, even if a goroutine that it started still waits.
 func (h *Holder) Release() { h.released.Store(true) }
@@ -66,12 +71,13 @@ func (h *Holder) Begin(needs []Need) *Wait {
 	graph.Lock()
 	defer graph.Unlock()
 	w := &Wait{holder: h, needs: needs}
-	h.waits = append(h.waits, w)
-	for _, held := range h.holds {
-		if graph.holders[held.Resource] == nil {
-			graph.holders[held.Resource] = map[*Holder]struct{}{}
+	if h.waits[w] = struct{}{}; len(h.waits) == 1 {
+		for _, held := range h.holds {
+			if graph.holders[held.Resource] == nil {
+				graph.holders[held.Resource] = map[*Holder]int{}
+			}
+			graph.holders[held.Resource][h] = held.N
 		}
-		graph.holders[held.Resource][h] = struct{}{}
 	}
 	if endless(w) {
 		w.forget()
@@ -91,7 +97,7 @@ func (w *Wait) End() {
 
 func (w *Wait) forget() {
 	h := w.holder
-	if h.waits = slices.DeleteFunc(h.waits, func(o *Wait) bool { return o == w }); len(h.waits) > 0 {
+	if delete(h.waits, w); len(h.waits) > 0 {
 		return
 	}
 	for _, held := range h.holds {
@@ -103,13 +109,13 @@ func (w *Wait) forget() {
 
 // endless reports whether w needs a resource that is filled by attempts whose own waits are endless.
 func endless(w *Wait) bool {
-	s := search{jammed: map[Resource]bool{}}
+	s := search{jammed: map[Need]bool{}}
 	for s.blocks(w) {
 		if !s.revised {
 			return true
 		}
 		s.revised = false
-		maps.DeleteFunc(s.jammed, func(_ Resource, jammed bool) bool { return jammed })
+		maps.DeleteFunc(s.jammed, func(_ Need, jammed bool) bool { return jammed })
 	}
 	return false
 }
@@ -118,26 +124,46 @@ func endless(w *Wait) bool {
 // it gets round a cycle. A resource found free is free for certain. One found jammed
 // may rest on a guess that was then revised, and is looked at again.
 type search struct {
-	jammed  map[Resource]bool
+	jammed  map[Need]bool
 	revised bool
 }
 
 func (s *search) blocks(w *Wait) bool { return slices.ContainsFunc(w.needs, s.isJammed) }
 
 func (s *search) isJammed(n Need) bool {
-	holders := graph.holders[n.Resource]
-	spare := len(holders) - n.Room // so many may go on, and the rest still fill it
-	if jammed, seen := s.jammed[n.Resource]; seen || spare < 0 {
+	if jammed, seen := s.jammed[n]; seen {
 		return jammed
 	}
-	s.jammed[n.Resource] = true
-	for h := range holders {
-		if h.released.Load() || !slices.ContainsFunc(h.waits, s.blocks) {
-			if spare--; spare < 0 {
-				s.jammed[n.Resource], s.revised = false, true
+	holders := graph.holders[n.Resource]
+	if n.Kind != Slots && len(holders) < n.Room { // each holds one
+		return false
+	}
+	spare := n.N - n.Room - 1 // so much may be let go, and the rest still leaves too little
+	for _, held := range holders {
+		spare += held
+	}
+	if spare < 0 {
+		return false
+	}
+	s.jammed[n] = true
+	for h, held := range holders {
+		if !s.isStuck(h) {
+			if spare -= held; spare < 0 {
+				s.jammed[n], s.revised = false, true
 				return false
 			}
 		}
 	}
 	return true
+}
+
+func (s *search) isStuck(h *Holder) bool {
+	if !h.released.Load() {
+		for w := range h.waits {
+			if s.blocks(w) {
+				return true
+			}
+		}
+	}
+	return false
 }

@@ -38,7 +38,7 @@ func TestAWaitIsRefusedExactlyWhenItCouldNeverEnd(t *testing.T) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		draw := func() (needs []Need) {
 			for _, n := range rng.Perm(5)[:1+rng.IntN(2)] {
-				needs = append(needs, Need{Resource{Job: int64(n)}, 1 + n%3})
+				needs = append(needs, Need{Resource{Job: int64(n)}, 1, 1 + n%3})
 			}
 			return needs
 		}

@@ -17,7 +17,7 @@ const sweepBatch = 256
 // owner supplies the time and the locking. The zero Table is empty and ready to use.
 type Table[V any] struct {
 	entries order.Table[Entry[V]]
-	expiry  order.Agenda[*Entry[V]]
+	expiry  order.Timers[*Entry[V]]
 }
 
 // An Entry is one key's state. Its address stays the same until it is forgotten.

@@ -60,9 +60,9 @@ func TestAFewRanksNeedOnlyAFewEntriesInTheHeap(t *testing.T) {
 	require.LessOrEqual(t, len(queue.heap.heads), 10)
 }
 
-func TestAgendaServesByTimeThenArrival(t *testing.T) {
+func TestTimersServesByTimeThenArrival(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
-	var agenda Agenda[int]
+	var agenda Timers[int]
 	nodes, times := make([]Node[int], 20_000), map[int]time.Duration{}
 	for i := range nodes {
 		nodes[i].Value = i

@@ -1,5 +1,5 @@
 // Package order holds things that wait: by rank and turn in a [Queue], by time in
-// an [Agenda], by name in a [Table]. The zero value of each is empty and ready to
+// [Timers], by name in a [Table]. The zero value of each is empty and ready to
 // use. None of them locks.
 package order
 
@@ -16,7 +16,7 @@ func (k Key) Before(o Key) bool {
 	return k.Rank > o.Rank || k.Rank == o.Rank && (k.At < o.At || k.At == o.At && k.Seq < o.Seq)
 }
 
-// A Node is a value's place in one Queue or Agenda. It lives inside the value, so
+// A Node is a value's place in one Queue or Timers. It lives inside the value, so
 // joining allocates nothing and leaving needs no search.
 type Node[V any] struct {
 	Value V
@@ -34,7 +34,7 @@ const (
 // Key returns the key with which n last joined a Queue.
 func (n *Node[V]) Key() Key { return n.key }
 
-// Queued reports whether n is in a Queue or an Agenda.
+// Queued reports whether n is in a Queue or Timers.
 func (n *Node[V]) Queued() bool { return n.slot != 0 }
 
 // A Queue serves values in the order of their keys.

@@ -6,163 +6,179 @@ import (
 	"github.com/drip/drip/internal/pace"
 )
 
-// An Attempt is the jobs of one lane that run together: usually one. Its memory can be used again.
+// A job's refusals count against it only once it has had freeRefusals, and refusalGrace has passed.
+const (
+	freeRefusals = 20
+	refusalGrace = time.Hour
+)
+
+// An Attempt is the jobs of one flow that run together: usually one. Its memory can be used again.
 type Attempt struct {
-	Jobs []*Job
-	Bill *Bill // nil in a pool without quotas
+	// Start fills these in.
+	Jobs     []*Job
+	Grants   []Grant // one for each resource
+	Declined error   // why a resource was not granted, if the attempt is only to end its jobs
+	Probe    bool
 
-	lane     *lane
-	probe    bool
-	closings int // of its lane's breaker, when it began
-	trial    trial
+	// The schedule's owner fills these in for Conclude.
+	Outcomes []Outcome // one for each job
+	TimedOut bool
+	Ended    time.Duration // needed only by AdaptWorkers
+
+	// Used is what each resource was really used for, or negative if that is not known.
+	// It is for Finish, and may be empty.
+	Used []int
+
+	Together bool // set by Conclude: the jobs are to back off for the same time
+
+	flow  *flow
+	visit visit
 }
 
-// An Outcome is what an attempt says about the server behind its lane. The zero Outcome says nothing.
+// An Outcome is how one job's attempt went, and then what is to become of the job.
 type Outcome struct {
-	Served    bool // a job succeeded
-	Failed    bool // a job failed in a way that an outage would explain
-	TimedOut  bool
-	Throttled bool
-	Hold      time.Duration
+	Result Result
+	Err    error // passed on in events
+
+	Final    bool // it must not run again
+	Requeued bool // it asks to, after Delay
+	Split    bool // it asks for its batch to be halved
+	Excused  bool // it was cut off, through no fault of its own
+	Hold     time.Duration
+	Delay    time.Duration
+
+	// Conclude sets these.
+	Retry   bool
+	Backoff int  // if it is not zero, Delay is to be the backoff after so many setbacks
+	GaveUp  bool // it ends because its server is gone
+
+	atFault bool
 }
 
-// Next returns the first job of the attempt that would start now, or nil. That
-// attempt lacks only a worker and the pool's permit.
-func (s *Schedule) Next() *Job {
-	if l := s.nextLane(); l != nil {
-		return s.front(l)
-	}
-	return nil
+// Wipe lets go of what a points to, and keeps its memory.
+func (a *Attempt) Wipe() {
+	clear(a.Outcomes)
+	clear(a.Grants)
+	a.Declined, a.flow, a.visit.trial.tuning = nil, nil, nil
 }
 
-func (s *Schedule) nextLane() *lane {
-	if len(s.lines) > 1 {
-		l, _ := s.survey()
-		return l
+// report sums up a's outcomes, and returns the error that best explains them. The failure of a job
+// that is at fault says nothing of the server: it has failed before, and others have succeeded since.
+func (a *Attempt) report() (r report, cause error) {
+	sv := a.flow.server
+	r = report{timedOut: a.TimedOut, job: a.Jobs[0].seq, ended: a.Ended, repeated: true}
+	for i, j := range a.Jobs {
+		o := &a.Outcomes[i]
+		o.atFault = o.Result == Failed && j.history != nil && sv.succeededSince(j.history.failedAt)
+		if o.Result > r.result && !o.atFault {
+			r.result = o.Result
+		}
+		if o.Result == Refused {
+			r.refused, r.hold, r.unnamed = true, max(r.hold, o.Hold), r.unnamed || o.Hold == 0
+			r.repeated = r.repeated && j.history != nil && sv.succeededSince(j.history.refusedAt)
+		}
+		if o.Result == Refused || cause == nil && o.Result == Failed {
+			cause = o.Err
+		}
 	}
-	if first := s.lines[0].First(); first != nil {
-		return first.Value
-	}
-	return nil
+	return r, cause
 }
 
-// Start begins the attempt that Next has found, and fills in a.
-func (s *Schedule) Start(a *Attempt) {
-	l := s.nextLane()
-	l.bucket().Take(s.now, 1)
-	if l.bill != nil {
-		s.spend(l)
-	}
-	s.begin(l, a)
-	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
-		a.trial = s.beginTrial(l)
-	}
-	s.place(l)
+// triesPatience reports whether a's end may be the one that finds its server gone.
+func (a *Attempt) triesPatience(r Result) bool {
+	return (r == Refused || r == Failed && a.Probe) && !a.Outcomes[0].Requeued
 }
 
-// HasFailed reports whether an attempt could not be priced or paid for.
-func (s *Schedule) HasFailed() bool { return s.failed.Len() > 0 }
-
-// StartFailed begins that attempt, which takes no permit, and fills in a. Its Bill has the error.
-func (s *Schedule) StartFailed(a *Attempt) {
-	l := s.failed.First().Value
-	s.begin(l, a)
-	s.place(l)
-}
-
-func (s *Schedule) begin(l *lane, a *Attempt) {
-	a.lane, a.Bill, a.probe, a.closings = l, l.bill, l.breaker.open, l.breaker.closings
-	if b := l.bill; b != nil && (s.ledger.priced || b.Err != nil) {
-		a.Jobs = append(a.Jobs[:0], b.jobs...)
-	} else {
-		a.Jobs = s.cut(l, a.Jobs[:0])
+// decide settles which of a's jobs are tried again. outage says that the breaker excuses their failures.
+func (a *Attempt) decide(s *state, outage bool) {
+	if a.isHalved(s) {
+		a.halve()
+		return
 	}
-	l.voidBill()
-	for _, j := range a.Jobs {
-		s.run(j)
+	a.Together = len(a.Jobs) > 1
+	for i, j := range a.Jobs {
+		o := &a.Outcomes[i]
+		if o.Result != Succeeded && !o.Final && !o.Split {
+			o.decide(s, j, outage && !j.fromProbe)
+		}
+		a.Together = a.Together && o.Retry && !o.Requeued
 	}
-	l.running++
-	if a.probe {
-		s.probes++
-	}
-	l.halvedTo, l.breaker.probing = 0, a.probe
-	l.queue.Remove(&l.place) // it has had its turn
-}
-
-func (s *Schedule) run(j *Job) {
-	s.leave(j)
-	j.state = running
-	j.attempts++
-	j.runs++
-	s.running++
-	j.lane.runningJobs++
-	if j.identity != nil {
-		j.identity.running = true
+	if a.Together {
+		regroup(a.Jobs)
 	}
 }
 
-// Conclude records how an attempt went. Retry or End comes next, for each of its jobs.
-func (s *Schedule) Conclude(a *Attempt, o Outcome) {
-	l := a.lane
-	l.running--
-	if a.Bill != nil {
-		s.learnCost(l, a.Bill)
+func (o *Outcome) decide(s *state, j *Job, outage bool) {
+	if s.MaxAttempts == 1 && !o.Requeued {
+		return
 	}
-	if o.Hold == 0 && l.stage != crowded && s.cfg.Failures == 0 && !s.cfg.AdaptRate && !s.cfg.AdaptWorkers {
-		return // the lane has no use for the news
+	h := j.ran()
+	counts := !o.Requeued && !o.Excused
+	switch o.Result {
+	case Refused:
+		if h.refusals++; h.refusals == 1 {
+			h.firstRefusal = s.now
+		}
+		h.refusedAt = j.flow.server.begun
+		counts = counts && h.refusals > freeRefusals && s.now-h.firstRefusal >= refusalGrace
+	case Failed:
+		if h.failedAt == 0 {
+			h.failedAt = j.flow.server.begun
+		}
+		counts = counts && (o.atFault || !outage)
 	}
-	if s.cfg.AdaptRate || s.cfg.AdaptWorkers {
-		s.endTrial(l, a.trial, o)
+	if !counts {
+		j.attempts = max(j.attempts-1, 0)
+	} else if int(j.attempts) >= s.MaxAttempts {
+		return
 	}
-	if s.cfg.Failures > 0 {
-		s.judgeBreaker(a, o)
-	}
-	if o.Hold > 0 {
-		s.hold(l, pace.Add(s.now, o.Hold))
-	}
-	if o.Hold > 0 || l.breaker.open {
-		s.dropHopeless(l)
-	}
-	s.place(l)
-}
-
-// Hold imposes the hold that an attempt asks for, ahead of Conclude.
-func (s *Schedule) Hold(a *Attempt, d time.Duration) {
-	s.hold(a.lane, pace.Add(s.now, d))
-	s.dropHopeless(a.lane)
-	s.place(a.lane)
-}
-
-// hold keeps l from starting anything before the given time, or the end of a longer hold.
-func (s *Schedule) hold(l *lane, until time.Duration) {
-	keep := l.bucket().Burst()
-	if s.cfg.AdaptRate { // a burst would only be refused again
-		keep = 1
-	}
-	l.bucket().Hold(until, keep)
-	s.heldUntil = max(s.heldUntil, until)
-}
-
-// End records that j, whose attempt has been concluded, will not run again. It has yet to be freed.
-func (s *Schedule) End(j *Job) {
-	s.stopRunning(j)
-	j.state = ended
-}
-
-func (s *Schedule) stopRunning(j *Job) {
-	s.running--
-	j.lane.runningJobs--
-	if j.identity != nil {
-		s.releaseID(j)
+	o.Retry = true
+	switch {
+	case o.Result == Refused && o.Hold == 0:
+		o.Delay = max(o.Delay, pace.RefusalBackoff(h.refusals))
+	case !o.Requeued:
+		h.setbacks++
+		o.Backoff = h.setbacks
 	}
 }
 
-// releaseID lets the job that has been waiting behind j go.
-func (s *Schedule) releaseID(j *Job) {
-	j.identity.running = false
-	if twin := j.identity.waiting; twin != nil && twin.state == behind {
-		s.unlist(twin)
-		s.list(twin)
-		s.place(j.lane)
+// isHalved reports whether a is a batch that asks to be halved, or has failed whole and is at fault.
+func (a *Attempt) isHalved(s *state) bool {
+	if len(a.Jobs) < 2 {
+		return false
 	}
+	for i := range a.Outcomes {
+		if o := &a.Outcomes[i]; o.Final || !o.Split && (!o.atFault || o.Requeued || s.MaxAttempts == 1) {
+			return false
+		}
+	}
+	return true
+}
+
+// halve makes two groups of a's jobs, which keep their places and go at once. A half is
+// at fault if it fails and anything begun from now on has succeeded.
+func (a *Attempt) halve() {
+	for i, j := range a.Jobs {
+		h := j.ran()
+		h.setbacks, h.failedAt, h.keepPlace = 0, a.flow.server.begun, true
+		if j.attempts--; !a.Outcomes[i].Split {
+			j.attempts = 0
+		}
+		a.Outcomes[i].Retry, a.Outcomes[i].Delay = true, 0
+	}
+	half := (len(a.Jobs) + 1) / 2
+	regroup(a.Jobs[:half])
+	regroup(a.Jobs[half:])
+}
+
+// ran records an attempt that came to nothing.
+func (j *Job) ran() *history {
+	if j.history == nil {
+		j.history = new(history)
+	}
+	h := j.history
+	if h.runs++; h.group != nil && len(h.group.jobs) > 1 { // one that has been singled out stays alone
+		h.group = nil
+	}
+	return h
 }

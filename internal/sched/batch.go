@@ -2,29 +2,37 @@ package sched
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
-	"github.com/drip/drip/internal/order"
 	"github.com/drip/drip/internal/pace"
 )
 
-// A load is the part of a lane that decides how large its next batch is.
-type load struct {
-	bytes    int64              // of the ready jobs
-	ages     order.Agenda[*Job] // the ready jobs, by when they fell due, if that differs from their order
-	halvedTo int                // the most in the next batch, after one that cost too much; or zero
+// batchLimit returns the most jobs that f's next attempt may have.
+func (s *state) batchLimit(f *flow) int {
+	if f.server.breaker.open {
+		return 1
+	}
+	return cmp.Or(f.most, s.MaxSize)
 }
 
-// cut appends the jobs that l's next attempt would have. It moves none of them.
-func (s *Schedule) cut(l *lane, batch []*Job) []*Job {
-	most := cmp.Or(l.halvedTo, s.cfg.MaxSize)
-	if most == 1 || l.breaker.open {
-		return append(batch, s.front(l))
+// cut appends the jobs that f's next attempt would have. It moves none of them.
+func (s *state) cut(f *flow, batch []*Job) []*Job {
+	first, most := s.front(f), s.batchLimit(f)
+	if most == 1 {
+		return append(batch, first)
+	}
+	g, jobs := first.group(), f.ready.All()
+	if g != nil {
+		jobs = slices.Values(g.jobs)
 	}
 	var bytes int64
-	for j := range l.ready.All() {
-		bytes += int64(j.bytes)
-		if len(batch) == most || len(batch) > 0 && s.cfg.MaxBytes > 0 && bytes > int64(s.cfg.MaxBytes) {
+	for j := range jobs {
+		if g != nil && (j.stage != ready || j.group() != g) { // it has left the group
+			continue
+		}
+		bytes += int64(j.size.Bytes)
+		if len(batch) == most || j.group() != g || len(batch) > 0 && s.MaxBytes > 0 && bytes > int64(s.MaxBytes) {
 			break
 		}
 		batch = append(batch, j)
@@ -32,25 +40,28 @@ func (s *Schedule) cut(l *lane, batch []*Job) []*Job {
 	return batch
 }
 
-// gathersUntil returns the time until which l's ready jobs wait for company. They
-// do not if the batch is full, or if none can come.
-func (s *Schedule) gathersUntil(l *lane) time.Duration {
-	if s.fillsBatch(l.ready.Len(), l.bytes) || l.breaker.open || l.bill != nil || s.closed || s.size >= s.cfg.Capacity || s.keyFull(l) {
+// fillsUntil returns the time until which f's ready jobs wait for more. They do not if
+// the batch is full or settled, if one has waited before, or if no more can come.
+func fillsUntil(s *state, f *flow) time.Duration {
+	switch {
+	case f.ready.Len() == 0, f.ready.Len() >= s.batchLimit(f), s.MaxBytes > 0 && f.bytes >= int64(s.MaxBytes):
 		return 0
+	case f.most > 0, f.retries > 0, s.sendsBatchesAtOnce(), s.isKeyFull(f):
+		return 0
+	case s.keepsAges():
+		return pace.Add(f.ages.Next(), s.MaxWait)
 	}
-	if s.byAge {
-		return pace.Add(l.ages.Next(), s.cfg.MaxWait)
-	}
-	return pace.Add(l.ready.First().Value.due, s.cfg.MaxWait)
+	return pace.Add(f.ready.First().Value.due, s.MaxWait)
 }
 
-func (s *Schedule) fillsBatch(jobs int, bytes int64) bool {
-	return jobs >= s.cfg.MaxSize || s.cfg.MaxBytes > 0 && bytes >= int64(s.cfg.MaxBytes)
+func (s *state) sendsBatchesAtOnce() bool {
+	return s.closed || s.starved || s.awaited && s.attempts == 0 || s.isFull()
 }
 
-// flushBatches ends every wait for company, in a pool that is full.
-func (s *Schedule) flushBatches() {
-	for s.gathering.Len() > 0 && s.size >= s.cfg.Capacity {
-		s.place(s.gathering.First().Value)
+// regroup makes one group of jobs.
+func regroup(jobs []*Job) {
+	g := &group{slices.Clone(jobs)}
+	for _, j := range jobs {
+		j.history.group = g
 	}
 }

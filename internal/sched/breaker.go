@@ -6,63 +6,86 @@ import (
 	"github.com/drip/drip/internal/pace"
 )
 
-// A breaker stops a lane whose attempts keep failing. While it is open, one job
+// A Result is what a job's attempt says about the server behind it.
+type Result uint8
+
+// The results, from the one that says least to the one that says most. An attempt of
+// several jobs has the last that any of them has.
+const (
+	Unknown   Result = iota // nothing: the job was cancelled, or was never sent
+	Answered                // the server is alive, though the job did not succeed
+	Refused                 // it asks for less
+	Failed                  // an outage would explain it
+	Succeeded               // it works
+)
+
+// A breaker stops the attempts at a server that keeps failing. While it is open, one
 // goes through after each cooldown, as a probe.
 type breaker struct {
 	failures  int // in a row
 	open      bool
 	probeAt   time.Duration // the end of the cooldown
-	probing   bool          // a probe is running
-	closings  int           // how often a probe has closed it
-	relapsing bool          // a probe has closed it, and nothing has succeeded since
+	probes    int           // that are running
+	closings  int
+	relapsing bool // a probe has closed it, and nothing has succeeded since
 }
 
-// barred reports whether the lanes in a line must wait for a probe to end. Probes may
-// hang, so they get only half the workers.
-func (s *Schedule) barred(line *line) bool {
-	return line.probes && s.probes >= max(s.cfg.Workers/2, 1)
+// A pass is how a breaker stood when it let an attempt through.
+type pass struct {
+	probe    bool
+	closings int
 }
 
-func (s *Schedule) barredLanes() (n int) {
-	for _, line := range s.lines {
-		if s.barred(line) {
-			n += line.Len()
-		}
+// begin lets an attempt through. A probe that never answers holds back the next for one cooldown only.
+func (b *breaker) begin(c *Config, now time.Duration, exempt bool) pass {
+	p := pass{b.open && !exempt, b.closings}
+	if p.probe {
+		b.probes, b.probeAt = b.probes+1, pace.Add(now, c.Cooldown)
 	}
-	return n
+	return p
 }
 
-// judgeBreaker records how an attempt went. One that began before the breaker
-// opened has no say, even if it has closed again since.
-func (s *Schedule) judgeBreaker(a *Attempt, o Outcome) {
-	l, probe := a.lane, a.probe
-	b := &l.breaker
-	if probe {
-		s.probes--
+// end records an attempt's result, and reports whether the attempt met an outage: the
+// breaker is open now, or was at some time since the attempt began.
+func (b *breaker) end(c *Config, now time.Duration, p pass, r Result) (outage bool) {
+	if p.closings != b.closings {
+		return true
+	}
+	if p.probe {
+		b.probes--
 	}
 	switch {
-	case b.open && !probe, a.closings != b.closings:
-	case o.Served:
-		s.closeBreaker(l)
-		b.relapsing = probe
-	case probe:
-		b.probing, b.probeAt = false, pace.Add(s.now, s.cfg.Cooldown)
-	case o.Failed:
-		if b.failures++; b.failures >= s.cfg.Failures {
-			b.open, b.probeAt = true, pace.Add(s.now, s.cfg.Cooldown)
+	case b.open && !p.probe: // it began before the breaker opened, and has no say
+	case r == Succeeded:
+		b.close()
+		b.relapsing = p.probe
+	case p.probe && r == Answered:
+		b.close()
+		b.failures = c.Failures - 1
+	case p.probe:
+		b.probeAt = pace.Add(now, c.Cooldown)
+	case r == Failed:
+		if b.failures++; b.failures >= c.Failures {
+			b.open, b.probeAt = true, pace.Add(now, c.Cooldown)
 			if b.relapsing { // a new job works where old ones fail, so the fault may be in those jobs
-				b.probeAt = s.now
+				b.probeAt = now
 			}
-			s.broken++
-			l.voidBill()
 		}
 	}
+	return b.open
 }
 
-func (s *Schedule) closeBreaker(l *lane) {
-	if l.breaker.open {
-		s.broken--
-		l.breaker.closings++
+func (b *breaker) close() {
+	if b.open {
+		b.closings++
 	}
-	l.breaker = breaker{closings: l.breaker.closings}
+	*b = breaker{closings: b.closings}
+}
+
+// opensAt returns a time before which nothing is let through, whatever happens.
+func (b *breaker) opensAt() time.Duration {
+	if b.probes > 0 {
+		return 0
+	}
+	return b.probeAt
 }

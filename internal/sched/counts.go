@@ -10,37 +10,16 @@ import (
 // shownDigits is the least count with which a learned rate is shown, so that it reads well.
 const shownDigits = 100
 
-// Counts are the jobs and keys of a whole schedule.
+// Counts are the figures of a whole schedule.
 type Counts struct {
 	Waiting, Delayed, Running int
 	Keys, BreakersOpen        int
+	HeldByRate, HeldByWorkers time.Duration
+
+	// These are the pool's own, or what it has learned if it has one server.
+	Workers int
+	Rate    pace.Rate
 }
-
-// Counts returns the present counts. It takes constant time.
-func (s *Schedule) Counts() Counts {
-	c := Counts{Waiting: s.size - s.delayed, Delayed: s.delayed, Running: s.running, BreakersOpen: s.broken}
-	if s.cfg.Keyed {
-		c.Keys = s.keys.Len()
-	}
-	return c
-}
-
-// Empty reports whether no job is waiting, in any way.
-func (s *Schedule) Empty() bool { return s.size == 0 }
-
-// AnyDue reports whether a waiting job has fallen due.
-func (s *Schedule) AnyDue() bool { return s.size > s.delayed }
-
-// AnyInLine reports whether a lane has nothing of its own to wait for.
-func (s *Schedule) AnyInLine() bool {
-	return s.stages[inLine] > 0 && (s.probes == 0 || s.stages[inLine] > s.barredLanes())
-}
-
-// AnyPaced reports whether a lane waits for its rate, a hold, a breaker or its own quota.
-func (s *Schedule) AnyPaced() bool { return s.stages[resting]+s.stages[paying] > 0 }
-
-// AnyCrowded reports whether a lane waits for one of its own attempts to end, or for another's probe to.
-func (s *Schedule) AnyCrowded() bool { return s.stages[crowded]+s.barredLanes() > 0 }
 
 // A KeyState is one key at one instant.
 type KeyState struct {
@@ -50,28 +29,46 @@ type KeyState struct {
 	Rate                      pace.Rate // its own, or what has been learned
 	Paused, BreakerOpen       bool
 	HeldFor                   time.Duration
+	WaitsFor                  string
 }
 
-// Keys returns the state of every key that is known, in no order.
-func (s *Schedule) Keys() []KeyState {
-	states := make([]KeyState, 0, s.keys.Len())
-	for e := range s.keys.All() {
-		states = append(states, s.stateOf(e))
+func countsOf(fs *flows, ls *lines) Counts {
+	c := Counts{
+		Waiting: fs.size - fs.pending - fs.delayed, Delayed: fs.delayed, Running: fs.running, BreakersOpen: fs.broken,
+		HeldByRate: ls.held[byRate], HeldByWorkers: ls.held[byWorkers],
 	}
-	return states
+	sv := &fs.shared
+	if fs.Keyed {
+		c.Keys = fs.keys.Len()
+	} else {
+		sv = fs.only.server
+	}
+	c.Workers, c.Rate = sv.tuning.settled(fs.Workers, fs.Rate)
+	return c
 }
 
-func (s *Schedule) stateOf(e *keyed.Entry[key]) KeyState {
-	bucket, l := &e.Value.bucket, e.Value.lane
-	k := KeyState{Key: e.Key, Rate: bucket.Rate(), HeldFor: max(bucket.HeldUntil()-s.now, 0)}
-	if l == nil {
-		k.Workers = s.workerCeiling()
-		return k
+func stateOf(e *keyed.Entry[key], fs *flows, ls *lines) KeyState {
+	k, sv := KeyState{Key: e.Key}, &fs.shared
+	if f := e.Value.flow; f != nil {
+		k.Waiting, k.Delayed, k.Running, k.Paused = f.jobsDue(), f.delayed.Len(), f.running, f.paused
+		if sv = f.server; f.line != nil {
+			k.WaitsFor = ls.gateOf(f.line).reason
+		}
 	}
-	k.Waiting, k.Delayed, k.Running = l.size-l.delayed.Len(), l.delayed.Len(), l.runningJobs
-	k.Workers, k.Paused, k.BreakerOpen = s.laneWorkers(l), l.paused, l.breaker.open
-	if l.tuning.rate != nil {
-		k.Rate = l.tuning.rate.Rounded(shownDigits)
-	}
+	k.BreakerOpen, k.HeldFor = sv.breaker.open, max(sv.heldUntil-fs.now, 0)
+	k.Workers, k.Rate = sv.tuning.settled(fs.keyWorkers(), e.Value.bucket.Rate())
 	return k
+}
+
+// settled returns the given limits, lowered to what t has found. t may be nil.
+func (t *tuning) settled(workers int, rate pace.Rate) (int, pace.Rate) {
+	if t != nil && t.workers != nil {
+		workers = min(workers, t.workers.Settled())
+	}
+	if t != nil && t.rate != nil {
+		if found := t.rate.Rounded(shownDigits); found.PerSecond() < rate.PerSecond() {
+			rate = found
+		}
+	}
+	return workers, rate
 }

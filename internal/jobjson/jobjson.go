@@ -1,0 +1,53 @@
+// Package jobjson turns jobs into JSON and back. A job comes back equal, or it is refused.
+package jobjson
+
+import (
+	"encoding/json"
+	"fmt"
+	"reflect"
+
+	"github.com/drip/drip/internal/invalid"
+)
+
+// MaxSize is the most bytes in one job's JSON.
+const MaxSize = 16 << 20
+
+// A Codec encodes jobs of type T.
+type Codec[T any] struct{}
+
+// New returns a codec, unless T has parts that JSON would silently drop or change.
+func New[T any]() (Codec[T], error) {
+	t := reflect.TypeFor[T]()
+	if path, fault := checkType(t, map[reflect.Type]bool{}); fault != "" {
+		return Codec[T]{}, invalid.Value("job type", fmt.Sprintf("%v, where job%s %s", t, path, fault),
+			"one that comes back equal from JSON, or that marshals itself, since Store is set")
+	}
+	return Codec[T]{}, nil
+}
+
+// Encode returns job as JSON, unless it is too large or would not come back equal.
+func (c Codec[T]) Encode(job T) ([]byte, error) {
+	data, err := json.Marshal(&job)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", invalid.Value("job", "not JSON", "a value that can be stored"), err)
+	}
+	if len(data) > MaxSize {
+		return nil, invalid.Value("job", fmt.Sprintf("%d bytes of JSON", len(data)), "at most 16 MiB")
+	}
+	back, err := c.Decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", invalid.Value("job", "JSON that does not decode", "a value that can be stored"), err)
+	}
+	if path, same := compare(reflect.ValueOf(&job).Elem(), reflect.ValueOf(&back).Elem()); !same {
+		return nil, invalid.Value("job"+path, "a value that JSON would change", "one that comes back equal, such as text in UTF-8")
+	}
+	return data, nil
+}
+
+// Decode undoes Encode.
+func (Codec[T]) Decode(data []byte) (job T, err error) {
+	if err := json.Unmarshal(data, &job); err != nil {
+		return job, fmt.Errorf("drip: decoding a job: %w", err)
+	}
+	return job, nil
+}

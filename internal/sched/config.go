@@ -1,0 +1,62 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+// Config is the part of a pool's settings that bears on which job goes next. A zero
+// field turns its option off.
+type Config struct {
+	Capacity, Workers int
+	Elastic           bool      // Capacity is a default, which jobs for later and jobs from handlers may pass
+	Rate              pace.Rate // of the pool's own bucket
+	Burst             int64
+
+	Reorders bool // priorities or merges can put a job ahead of an older one
+
+	Keyed                   bool
+	KeyCapacity, KeyWorkers int
+	KeyRates                bool
+	Ordered, SharedServer   bool
+
+	MaxSize, MaxBytes int
+	MaxWait           time.Duration
+
+	MaxAge, Postpone time.Duration
+	Shed             bool
+
+	MaxAttempts             int
+	GiveUpAfter             time.Duration
+	Failures                int
+	Cooldown                time.Duration
+	AdaptRate, AdaptWorkers bool
+
+	Resources []Resource // in the order in which an attempt gets them
+}
+
+// A Resource is a quota or a cap: something outside the pool that an attempt needs some of.
+type Resource struct {
+	Reason string // for Waits
+	PerKey bool   // each key has its own
+	Priced bool   // jobs have a cost; otherwise an attempt costs 1
+	Slots  bool   // it is held for an attempt, and not used up
+	Used   bool   // its charges are put right after the attempt
+
+	// Local is the limiter, if it can be asked on the spot.
+	Local interface {
+		TryN(n int) (wait time.Duration, ok bool)
+		Adjust(n int)
+	}
+}
+
+// A Plan is a key's own limit and weight. A zero Burst or Weight leaves that part as it is.
+type Plan struct {
+	Rate   pace.Rate
+	Burst  int64
+	Weight int
+}
+
+// oneServer reports whether a hold, the breaker and adapting act on the whole pool.
+func (c *Config) oneServer() bool { return !c.Keyed || c.SharedServer }

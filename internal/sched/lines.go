@@ -1,0 +1,102 @@
+package sched
+
+import (
+	"cmp"
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/drip/drip/internal/order"
+	"github.com/drip/drip/internal/pace"
+)
+
+// lines is where the flows with a ready job wait, and how long they have waited there.
+type lines struct {
+	*state
+	named   []*line // one for each gate
+	ready   line    // flows that have passed every gate of their own
+	probing line    // those of them whose attempt would be a probe, if probes are rationed
+	turns   virtualClock
+
+	blocker                *line // the gate at which the best of the ready flows was last told to wait
+	workers, rate, breaker *line
+
+	held [byRate + 1]time.Duration
+}
+
+// move puts f in the given line, which may be nil.
+func (ls *lines) move(f *flow, to *line, key order.Key) {
+	if f.line != to && f.line != nil {
+		f.line.Remove(&f.place)
+	}
+	if f.line = to; to != nil {
+		to.Set(&f.place, key)
+	}
+}
+
+// isProbe reports whether f's next attempt would take one of the workers that probes are allowed.
+func (ls *lines) isProbe(f *flow) bool {
+	return f.server.breaker.open && !ls.oneServer() && !ls.front(f).fromProbe
+}
+
+// probesAreFull reports whether probes have their half of the workers. They may hang.
+func (ls *lines) probesAreFull() bool { return ls.probes >= max(ls.Workers/2, 1) }
+
+// gateOf returns the gate for which the flows in l are waiting.
+func (ls *lines) gateOf(l *line) *line {
+	switch {
+	case l == &ls.probing && ls.probesAreFull():
+		return ls.breaker
+	case l == &ls.probing || l == &ls.ready:
+		return ls.blocker
+	}
+	return l
+}
+
+// elapse records that every flow has waited for d more.
+func (ls *lines) elapse(d time.Duration) {
+	worst := byNothing
+	add := func(l *line) {
+		if n := l.Len(); n > 0 {
+			l = ls.gateOf(l)
+			l.waited, worst = pace.Add(l.waited, times(d, n)), max(worst, l.bottleneck)
+		}
+	}
+	for _, l := range ls.named {
+		add(l)
+	}
+	add(&ls.ready)
+	add(&ls.probing)
+	if ls.attempts >= ls.Workers && !ls.paused && ls.size > ls.delayed {
+		worst = byWorkers
+	}
+	ls.held[worst] += d
+}
+
+func times(d time.Duration, n int) time.Duration {
+	if hi, lo := bits.Mul64(uint64(d), uint64(n)); hi == 0 && lo < uint64(pace.Never) {
+		return time.Duration(lo)
+	}
+	return pace.Never
+}
+
+// A Wait is how much flows wait for one reason.
+type Wait struct {
+	Reason string
+	Keys   int
+	Total  time.Duration
+}
+
+func (ls *lines) waits() (waits []Wait) {
+	for _, l := range append(slices.Clip(ls.named), &ls.ready, &ls.probing) {
+		reason := ls.gateOf(l).reason
+		i := slices.IndexFunc(waits, func(w Wait) bool { return w.Reason == reason })
+		if i < 0 {
+			i, waits = len(waits), append(waits, Wait{Reason: reason})
+		}
+		waits[i].Keys += l.Len()
+		waits[i].Total = pace.Add(waits[i].Total, l.waited)
+	}
+	slices.SortStableFunc(waits, func(a, b Wait) int { return cmp.Compare(b.Total, a.Total) })
+	return waits
+}

@@ -1,0 +1,331 @@
+package sched
+
+import (
+	"math"
+	"time"
+
+	"github.com/drip/drip/internal/credit"
+	"github.com/drip/drip/internal/order"
+	"github.com/drip/drip/internal/pace"
+)
+
+const (
+	// prompt is how long a fetch may take, for a resource that is not short. Meanwhile
+	// the attempt that it is for keeps its turn and its worker.
+	prompt = 10 * time.Millisecond
+
+	// shortFor is how long after a wait for it a resource is still taken to be short.
+	shortFor = time.Second
+)
+
+// A resource is the gate of one quota or cap.
+//
+// If each key has its own, a flow waits here while its fetch is under way. If it is
+// shared, flows wait here while it is short, and take it in order of their cost tags.
+// One that is not short has an empty line, and so no say in which flow is next.
+type resource struct {
+	Resource
+	line       line
+	shared     usage
+	clock      virtualClock
+	shortUntil time.Duration
+	lined      bool // the flows that need it have been brought to its line
+}
+
+// resources gets each attempt its quotas and caps.
+type resources struct {
+	*state
+	out   *outbox
+	all   []*resource
+	batch []*Job // scratch
+}
+
+func newResources(s *state, out *outbox) resources {
+	rs := resources{state: s, out: out}
+	for i, r := range s.Resources {
+		l := line{reason: r.Reason, bottleneck: byRate, resource: i}
+		if r.Slots {
+			l.bottleneck = byWorkers
+		}
+		rs.all = append(rs.all, &resource{Resource: r, line: l})
+	}
+	return rs
+}
+
+func (r *resource) index() int { return r.line.resource }
+
+// usedBy returns the usage that has the account on which f draws.
+func (r *resource) usedBy(f *flow) *usage {
+	if r.PerKey {
+		return &f.uses[r.index()]
+	}
+	return &r.shared
+}
+
+// cost returns how much of r an attempt at the given jobs needs.
+func (r *resource) cost(jobs []*Job) (sum int) {
+	if !r.Priced {
+		return 1
+	}
+	for _, j := range jobs {
+		sum = credit.Sum(sum, j.size.Costs[r.index()])
+	}
+	return sum
+}
+
+// estimate is cost for f's next attempt, in constant time. It is exact for a single job.
+func (rs *resources) estimate(r *resource, f *flow) int {
+	if !r.Priced {
+		return 1
+	}
+	jobs := min(f.ready.Len(), rs.batchLimit(f))
+	return min(rs.front(f).size.Costs[r.index()], math.MaxInt/jobs) * jobs
+}
+
+func (rs *resources) isShort(r *resource) bool { return rs.now < r.shortUntil }
+
+// lineFor returns the resource that f, which has passed its key's gates, has to wait for, or nil.
+// A key's own quota is fetched from here on, since nobody else is kept from it.
+func (rs *resources) lineFor(f *flow) *resource {
+	var first *resource
+	for _, r := range rs.all {
+		switch u := r.usedBy(f); {
+		case r.PerKey:
+			if !r.Slots && u.fetch == nil && u.balance() == 0 && rs.estimate(r, f) > 0 {
+				rs.batch = rs.cut(f, rs.batch[:0])
+				rs.fetch(r, f, r.cost(rs.batch), 0)
+			}
+			if u.fetch != nil {
+				return r
+			}
+		case rs.isShort(r) && rs.estimate(r, f) > 0 && (first == nil || f.line == &r.line):
+			first = r
+		}
+	}
+	return first
+}
+
+// place returns f's place in r's line.
+func (rs *resources) place(r *resource, f *flow) order.Key {
+	if r.PerKey {
+		return f.rank
+	}
+	u := &f.uses[r.index()]
+	return r.clock.stamp(&u.tag, f.rank.Rank, u.bias.correct(rs.estimate(r, f))*f.step)
+}
+
+// acquire gets what f's next attempt needs. It returns the first resource that f has to wait for, or nil.
+func (rs *resources) acquire(f *flow) *resource {
+	rs.batch = rs.cut(f, rs.batch[:0])
+	for _, r := range rs.all { // so that nothing is got only to be kept
+		if r.shared.fetch != nil && rs.isShort(r) && r.cost(rs.batch) > 0 && r.index() >= f.line.resource {
+			return r
+		}
+	}
+	for _, r := range rs.all {
+		cost, u := r.cost(rs.batch), r.usedBy(f)
+		if cost == 0 {
+			continue
+		}
+		if rs.isShort(r) && r.index() > f.line.resource { // it has yet to take its turn here
+			return r
+		}
+		if u.expires != 0 && rs.now >= u.expires {
+			rs.giveBack(r, u)
+		}
+		have := max(u.balance()-rs.setAside(r, f), 0)
+		if have < cost && (u.fetch != nil || !rs.try(r, f, cost, have)) {
+			return r
+		}
+	}
+	return nil
+}
+
+// setAside returns how much of r is kept for flows other than f, which have had their
+// turn at it and are now fetching a later resource.
+func (rs *resources) setAside(r *resource, f *flow) (n int) {
+	if r.PerKey || r.Slots {
+		return 0
+	}
+	for _, later := range rs.all[r.index()+1:] {
+		if first := later.line.First(); later.shared.fetch != nil && first != nil && first.Value != f {
+			n = credit.Sum(n, rs.estimate(r, first.Value))
+		}
+	}
+	return n
+}
+
+// try makes up f's shortfall on the spot if it can. Otherwise it begins a fetch, and reports false.
+func (rs *resources) try(r *resource, f *flow, cost, have int) bool {
+	if r.Local != nil {
+		if _, ok := r.Local.TryN(cost - have); ok {
+			r.shared.permits.Add(cost-have, nil)
+			r.shared.payer = rs.front(f).Ref()
+			return true
+		}
+		r.shortUntil = pace.Never
+	}
+	rs.fetch(r, f, cost, have)
+	return false
+}
+
+// fetch asks for what the jobs in rs.batch lack of their cost.
+func (rs *resources) fetch(r *resource, f *flow, cost, have int) {
+	u := r.usedBy(f)
+	if r.Slots { // waiting for some while holding others could deadlock
+		rs.giveBack(r, u)
+		have = 0
+	}
+	u.payer = rs.front(f).Ref()
+	u.fetch = &Fetch{Resource: r.index(), N: cost - have, Key: f.key.Key, began: rs.now, cost: cost, priority: f.rank.Rank}
+	f.refs++
+	if r.Priced { // or newcomers could keep the batch from ever being paid for
+		f.most = len(rs.batch)
+	}
+	if r.PerKey && r.Slots {
+		u.fetch.reserves = true
+		rs.reserved++
+	}
+	if rs.isShort(r) {
+		r.shortUntil = pace.Never
+		r.clock.serve(&f.uses[r.index()].tag)
+	}
+	rs.out.post(Event{Kind: FetchWanted, Fetch: u.fetch, Payer: u.payer})
+}
+
+// fetched takes in the result of a fetch that was made for f.
+func (rs *resources) fetched(f *flow, fetch *Fetch) {
+	r := rs.all[fetch.Resource]
+	u := r.usedBy(f)
+	rs.unreserve(fetch)
+	u.fetch = nil
+	f.refs--
+	if r.shortUntil == pace.Never {
+		r.shortUntil = pace.Add(rs.now, shortFor)
+	}
+	switch payer := u.payer.Waiting(); {
+	case fetch.Got:
+		u.deposit(rs.now, fetch, r.Slots)
+	case fetch.Err != nil && payer != nil && payer.stage == ready && payer == rs.front(f):
+		rs.decline(r, f, fetch)
+	}
+}
+
+// decline fails f's next attempt. A batch that costs more than can ever be granted is halved instead.
+func (rs *resources) decline(r *resource, f *flow, fetch *Fetch) {
+	rs.batch = rs.cut(f, rs.batch[:0])
+	switch {
+	case fetch.TooLarge && r.cost(rs.batch) < fetch.N: // it has become cheaper meanwhile
+	case fetch.TooLarge && r.Priced && len(rs.batch) > 1:
+		f.most = len(rs.batch) / 2
+	default:
+		f.declined, f.declinedJob = fetch.Err, rs.batch[0].Ref()
+	}
+}
+
+func (rs *resources) unreserve(fetch *Fetch) {
+	if fetch.reserves {
+		fetch.reserves = false
+		rs.reserved--
+	}
+}
+
+// grant takes what an attempt of f needs out of each account.
+func (rs *resources) grant(f *flow, a *Attempt) {
+	for _, r := range rs.all {
+		u, t := r.usedBy(f), &f.uses[r.index()].tag
+		a.Grants = append(a.Grants, u.take(&r.Resource, r.cost(a.Jobs)))
+		if r.cost(a.Jobs) > 0 && u.fetch == nil { // anything that is left is nobody's
+			u.payer = Ref{}
+		}
+		r.clock.serve(t)
+		*t = tag{}
+	}
+}
+
+// learn records what an attempt of f really used.
+func (rs *resources) learn(f *flow, a *Attempt) {
+	for i, used := range a.Used {
+		if estimate := a.Grants[i].N; used >= 0 && estimate > 0 {
+			f.uses[i].bias.learn(estimate, used)
+		}
+	}
+}
+
+// review cancels u's fetch, and gives back what it has in hand, if they are not needed. next
+// is the flow that would draw on it next, if one is known, and idle says that none could.
+// It returns when to look again.
+func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.Duration {
+	if u.fetch == nil && u.balance() == 0 {
+		return pace.Never
+	}
+	payer := u.payer.get()
+	merging := payer != nil && payer.stage == aside
+	waits := merging || payer != nil && payer.stage == ready && (r.PerKey || payer.flow.line.isPastKeyGates())
+	idle = idle && !merging
+
+	switch {
+	case u.balance() == 0 || r.Slots:
+	case u.balance() <= rs.setAside(r, nil):
+		u.staleAt = 0
+	case !waits && u.staleAt == 0:
+		u.staleAt = pace.Add(rs.now, keepFor)
+	}
+	stale := u.staleAt != 0 && rs.now >= u.staleAt
+	if stale {
+		u.misses++
+	}
+	if idle || stale {
+		rs.giveBack(r, u)
+	}
+
+	again := pace.Never
+	if u.staleAt != 0 {
+		again = u.staleAt
+	}
+	f := u.fetch
+	if f == nil || f.cancelled {
+		return again
+	}
+	// Being overtaken by an equal never cancels a fetch, or a dear job could starve.
+	cheaper := next != nil && rs.estimate(r, next) < f.cost && (next.rank.Rank > f.priority || !waits)
+	if idle || stale || cheaper || next == nil && !merging && rs.isShort(r) {
+		f.cancelled = true
+		rs.unreserve(f)
+		rs.out.post(Event{Kind: FetchUnwanted, Fetch: f})
+		return again
+	}
+	if slowAt := f.began + prompt; rs.now < slowAt && (f.reserves || !r.PerKey && !rs.isShort(r)) {
+		return min(again, slowAt)
+	}
+	if rs.unreserve(f); !r.PerKey {
+		r.shortUntil = pace.Never
+	}
+	return again
+}
+
+// reviewOwn is review for each resource of which f has its own.
+func (rs *resources) reviewOwn(f *flow) time.Duration {
+	again, next := pace.Never, f
+	if f.ready.Len() == 0 {
+		next = nil
+	}
+	for _, r := range rs.all {
+		if r.PerKey {
+			again = min(again, rs.review(r, r.usedBy(f), next, next == nil || f.paused || rs.paused))
+		}
+	}
+	return again
+}
+
+func (rs *resources) giveBack(r *resource, u *usage) {
+	if u.balance() == 0 {
+		return
+	}
+	if g, owed := u.empty(&r.Resource); owed {
+		rs.out.post(Event{Kind: Unused, Grant: g})
+	}
+}
+
+// isPastKeyGates reports whether the flows in l wait only for resources, a worker or the rate.
+func (l *line) isPastKeyGates() bool { return l != nil && (l.resource >= 0 || l.reason == "") }

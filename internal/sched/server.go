@@ -1,0 +1,112 @@
+package sched
+
+import (
+	"time"
+
+	"github.com/drip/drip/internal/pace"
+)
+
+// leastToGiveUp is the fewest refusals and failures in a row that show a server to be gone.
+const leastToGiveUp = 5
+
+// A server is what is known of the far side of one flow, or of them all.
+type server struct {
+	heldUntil time.Duration
+	running   int // attempts
+
+	// Attempts are numbered from 1 as they begin.
+	begun, lastSuccess int64
+
+	breaker  breaker
+	refusals pace.Refusals
+	tuning   *tuning // made for the first attempt, if the pool adapts
+
+	bad      int // refusals and failures since the last sign of health
+	badSince time.Duration
+	gaveUp   bool // on a job, in that time
+}
+
+// A visit is what a server noted when an attempt began.
+type visit struct {
+	number   int64
+	refusals int64
+	pass     pass
+	trial    trial
+}
+
+// A report is what an attempt found at its server.
+type report struct {
+	result   Result
+	refused  bool // some job was, whatever the result
+	repeated bool // and it alone has been: others have succeeded since its last refusal
+	unnamed  bool // some refusal named no wait
+	hold     time.Duration
+	timedOut bool
+	job      int64 // tells one job's refusals from another's
+	ended    time.Duration
+}
+
+func (s *server) begin(c *Config, now time.Duration, exempt bool) visit {
+	s.begun++
+	s.running++
+	v := visit{number: s.begun, refusals: s.refusals.Begin()}
+	if c.Failures > 0 {
+		v.pass = s.breaker.begin(c, now, exempt)
+	}
+	if s.tuning != nil {
+		v.trial = s.tuning.begin(now, s.running)
+	}
+	return v
+}
+
+// end takes in an attempt's report, and says whether the attempt met an outage.
+func (s *server) end(c *Config, now time.Duration, v *visit, r *report) (outage bool) {
+	switch r.result {
+	case Succeeded:
+		s.lastSuccess = max(s.lastSuccess, v.number)
+		s.refusals.Served()
+		fallthrough
+	case Answered:
+		s.bad, s.gaveUp = 0, false
+	case Refused, Failed:
+		if s.bad++; s.bad == 1 {
+			s.badSince = now
+		}
+	}
+	if r.unnamed && r.result != Succeeded {
+		r.hold = max(r.hold, s.refusals.Refused(r.job, v.refusals))
+	}
+	if r.hold > 0 {
+		s.heldUntil = max(s.heldUntil, pace.Add(now, r.hold))
+	}
+	if v.trial.tuning != nil {
+		v.trial.endRate(now, r.result == Succeeded, r.refused && !r.repeated)
+		v.trial.endWorkers(r.ended, r.result == Succeeded, r.timedOut)
+	}
+	return c.Failures > 0 && s.breaker.end(c, now, v.pass, r.result)
+}
+
+// succeededSince reports whether an attempt has succeeded that began after the one with the given number.
+func (s *server) succeededSince(number int64) bool { return number > 0 && s.lastSuccess > number }
+
+// giveUpAt returns when the patience with s runs out, if nothing changes.
+func (s *server) giveUpAt(c *Config) time.Duration { return pace.Add(s.badSince, c.GiveUpAfter) }
+
+func (s *server) isGone(c *Config, now time.Duration) bool {
+	return s.bad >= leastToGiveUp && now >= s.giveUpAt(c)
+}
+
+// opensAt returns a time before which nothing is sent to s. A rate is no part of it, since a rate can be raised.
+func (s *server) opensAt() time.Duration { return max(s.heldUntil, s.breaker.opensAt()) }
+
+// isWorthRemembering reports whether s differs from a server of which nothing is known, but for a hold.
+func (s *server) isWorthRemembering() bool {
+	return s.breaker.failures > 0 || s.refusals.Any() || s.tuning.learned()
+}
+
+// reset forgets all that has been learned of s.
+func (s *server) reset() {
+	s.breaker.close()
+	s.refusals.Served()
+	s.heldUntil, s.tuning, s.bad, s.gaveUp = 0, nil, 0, false
+}

@@ -1,0 +1,96 @@
+package pool_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
+)
+
+func TestWaitsAndKeyStatsNameWhatAKeyWaitsFor(t *testing.T) {
+	type config = pool.Config[string]
+	hourly := ticker.Per(1, time.Hour)
+	slow := func(t *testing.T) error { return scenarioWork(t.Context(), time.Hour) }
+	for reason, c := range map[string]struct {
+		set   func(t *testing.T, cfg *config)
+		first func(t *testing.T) error // what the job ahead does
+	}{
+		"order":       {func(_ *testing.T, cfg *config) { cfg.Keys.Ordered = true }, slow},
+		"hold":        {func(*testing.T, *config) {}, func(*testing.T) error { return pool.Throttled(errBroken, time.Minute) }},
+		"breaker":     {func(_ *testing.T, cfg *config) { cfg.Breaker = pool.Breaker{Failures: 1, Cooldown: time.Hour} }, func(*testing.T) error { return errBroken }},
+		"key workers": {func(_ *testing.T, cfg *config) { cfg.Keys.Workers = 1 }, slow},
+		"key rate": {func(_ *testing.T, cfg *config) {
+			cfg.Keys.Limit = func(string) pool.Limit { return pool.LeakyBucket(hourly) }
+		}, slow},
+		"workers": {func(_ *testing.T, cfg *config) { cfg.Workers = 1 }, slow},
+		"rate":    {func(_ *testing.T, cfg *config) { cfg.Limit = pool.LeakyBucket(hourly) }, slow},
+		"quota tokens": {func(t *testing.T, cfg *config) {
+			cfg.Quotas = []pool.Quota[string]{{Name: "tokens", Limiter: scenarioMeter(t, hourly, 1)}}
+		}, slow},
+		"quota 1": {func(t *testing.T, cfg *config) {
+			cfg.Quotas = []pool.Quota[string]{{Limiter: scenarioMeter(t, hourly, 9)}, {Limiter: scenarioMeter(t, hourly, 1)}}
+		}, slow},
+		"cap gpu": {func(t *testing.T, cfg *config) { cfg.Caps = []pool.Cap[string]{{Name: "gpu", Slots: capsSlots(t, 1)}} }, slow},
+		"cap 0":   {func(t *testing.T, cfg *config) { cfg.Caps = []pool.Cap[string]{{Slots: capsSlots(t, 1)}} }, slow},
+	} {
+		scenarioCase(t, reason, func(t *testing.T) {
+			cfg := config{Workers: 4, Keys: pool.Keys[string]{Of: firstLetter}}
+			c.set(t, &cfg)
+			s := newScenario(t, cfg, func(context.Context, string, int) error { return c.first(t) })
+			s.submit("a1")
+			synctest.Wait()
+			s.submit("a2", "a3")
+			waitReasonsAssertOnly(t, s, "a", reason)
+		})
+	}
+	for name, pause := range map[string]func(scenario){"pause": scenario.Pause, "pause of a key": func(s scenario) { s.PauseKey("") }} {
+		scenarioCase(t, name, func(t *testing.T) {
+			s := newScenario(t, config{Workers: 1}, nil)
+			pause(s)
+			s.submit("a1", "a2")
+			waitReasonsAssertOnly(t, s, "", "pause")
+		})
+	}
+	scenarioCase(t, "batch", func(t *testing.T) {
+		s := newBatchScenario(t, pool.BatchConfig[string]{MaxSize: 10, MaxWait: time.Hour}, config{Workers: 1}, nil)
+		s.submit("a1", "a2")
+		waitReasonsAssertOnly(t, s.scenario, "", "batch")
+	})
+}
+
+// waitReasonsAssertOnly checks that for the next ten seconds the key waits for that reason, and no key for another.
+func waitReasonsAssertOnly(t *testing.T, s scenario, key, reason string) {
+	t.Helper()
+	scenarioSleep(10 * time.Second)
+	assert.Equal(t, reason, s.key(key).WaitsFor)
+	assert.Equal(t, []pool.Wait{{Reason: reason, Keys: 1, Total: 10 * time.Second}}, waitReasonsMet(s))
+}
+
+// waitReasonsMet returns the Waits that some key has met.
+func waitReasonsMet(s scenario) []pool.Wait {
+	return slices.DeleteFunc(s.Waits(), func(w pool.Wait) bool { return w.Keys == 0 && w.Total == 0 })
+}
+
+func TestWaitsSumOverKeysAndPutTheLongestFirst(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScenario(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}}, sleepFor(time.Minute))
+		s.PauseKey("p")
+		s.submit("running", "paused")
+		scenarioSleep(10 * time.Second)
+		s.submit("a1", "a2", "b", "c")
+		scenarioSleep(10 * time.Second)
+		assert.Equal(t, []pool.Wait{{Reason: "workers", Keys: 3, Total: 30 * time.Second}, {Reason: "pause", Keys: 1, Total: 20 * time.Second}}, waitReasonsMet(s))
+		assert.Empty(t, s.key("r").WaitsFor)
+
+		s.Remove(func(string) bool { return true })
+		scenarioSleep(time.Hour)
+		assert.Equal(t, []pool.Wait{{Reason: "workers", Total: 30 * time.Second}, {Reason: "pause", Total: 20 * time.Second}}, waitReasonsMet(s))
+		assert.Empty(t, s.key("p").WaitsFor)
+	})
+}
