@@ -49,7 +49,7 @@ func (c *call) attempts() error {
 		if !v.Retry || n == c.cfg.MaxAttempts || v.Wait > c.cfg.MaxWait || !c.upload.repeatable() {
 			return nil
 		}
-		backoff := min(v.backoff(n), c.cfg.MaxWait)
+		backoff := min(c.backoff(v, n), c.cfg.MaxWait)
 		if deadline, ok := ctx.Deadline(); ok && max(backoff, c.limit.soonest()) > time.Until(deadline) {
 			return nil
 		}
@@ -58,6 +58,21 @@ func (c *call) attempts() error {
 			return err
 		}
 	}
+}
+
+// backoff returns how long the request waits by itself after its nth attempt.
+func (c *call) backoff(v Verdict, n int) time.Duration {
+	switch {
+	case v.Wait > 0: // a hold is served at the key, with all its other callers
+		return 0
+	case !v.Refused:
+		return pace.Backoff(n)
+	case n == 1 && c.cfg.Adaptive && c.limit.waiting() < 2:
+		// The search is refused on purpose, and has slowed down already. A long wait would
+		// leave the rate unused: there is one other caller at most, who may be refused next.
+		return pace.Backoff(n)
+	}
+	return pace.RefusalBackoff(n)
 }
 
 // attempt waits until the request may be sent, sends it, and applies the answer to the limit.

@@ -59,6 +59,22 @@ func (l *limit) soonest() (wait time.Duration) {
 	return wait
 }
 
+// waiting returns how many requests are in line for the key's rate.
+func (l *limit) waiting() (n int64) {
+	l.stages[0].gate.View(func(_ time.Duration, wanted int64) { n = wanted })
+	return n
+}
+
+// refused records a refusal that named no wait, and returns how long to hold the key. A
+// search runs into a few in a row and halves the rate for each, so it is spared the first
+// holds, which at a high rate would cost more than all its other mistakes. l.mu is held.
+func (l *limit) refused(call, began int64) (hold time.Duration) {
+	if hold = l.refusals.Refused(call, began); l.search != nil && hold <= time.Second {
+		return 0
+	}
+	return hold
+}
+
 // endOfHold returns when the last hold ends, or ended.
 func (l *limit) endOfHold() time.Time {
 	l.mu.Lock()

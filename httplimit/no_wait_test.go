@@ -16,10 +16,10 @@ import (
 )
 
 func TestABareRefusalThatClearsInASecondEndsInASuccess(t *testing.T) {
-	for range 50 { // the backoff has jitter
+	for i := range 100 { // the backoff has jitter
 		synctest.Test(t, func(t *testing.T) {
 			clears := time.Now().Add(time.Second)
-			r := newRig(t, httplimit.Config{Rate: perSecond(100)}, func(int, *http.Request) *http.Response {
+			r := newRig(t, httplimit.Config{Rate: perSecond(100), Adaptive: i%2 == 0}, func(int, *http.Request) *http.Response {
 				if time.Now().Before(clears) {
 					return response(429, "")
 				}
@@ -31,11 +31,12 @@ func TestABareRefusalThatClearsInASecondEndsInASuccess(t *testing.T) {
 }
 
 func TestQuickRefusalsDoNotSpeedCallersUp(t *testing.T) {
-	for _, attempts := range []int{1, 3} {
+	for _, cfg := range []httplimit.Config{{}, {MaxAttempts: 1}, {Adaptive: true}, {Adaptive: true, MaxAttempts: 1}} {
+		cfg.Rate = perSecond(100)
 		synctest.Test(t, func(t *testing.T) {
 			const turn = 10 * time.Second
 			start := time.Now()
-			r := newRig(t, httplimit.Config{Rate: perSecond(100), MaxAttempts: attempts}, func(int, *http.Request) *http.Response {
+			r := newRig(t, cfg, func(int, *http.Request) *http.Response {
 				if time.Since(start) < turn {
 					time.Sleep(400 * time.Millisecond)
 					return response(200, "")
@@ -82,6 +83,33 @@ func TestRefusalsOfOneRequestAfterAnotherHoldTheKeyUntilASuccess(t *testing.T) {
 		assert.Equal(t, ms(500, 1000, 2000, 4000, 8000, 16_000, 32_000, 60_000, 60_000, 500), holds)
 		assert.Equal(t, ms(0, 0, 500, 1500), r.Times()[:4])
 	})
+}
+
+func TestAnAdaptiveKeyIsHeldFromTheFourthRefusalInARow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var holds []time.Duration
+		r := newRig(t, httplimit.Config{
+			Rate: perSecond(1000), Adaptive: true, MaxAttempts: 1,
+			OnHold: func(_ *http.Request, d time.Duration) { holds = append(holds, d) },
+		}, always(429, ""))
+		for range 6 {
+			r.get(site)
+		}
+		assert.Equal(t, ms(2000, 4000, 8000), holds)
+	})
+}
+
+func TestALoneCallerOfAnAdaptiveKeyLosesLittleToBackoff(t *testing.T) {
+	for limit, want := range map[int]float64{20: 0.95, 200: 0.8} {
+		synctest.Test(t, func(t *testing.T) {
+			s := &server{limit: float64(limit)}
+			r := newRig(t, httplimit.Config{Rate: perSecond(5 * limit), Adaptive: true}, s.answer)
+			for r.Now() < time.Minute {
+				assert.Equal(t, 200, r.get(site))
+			}
+			assert.Greater(t, s.served/(s.limit*r.Now().Seconds()), want)
+		})
+	}
 }
 
 func TestOneRequestThatIsAlwaysRefusedHoldsUpNoOther(t *testing.T) {

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/drip/drip/internal/pace"
 )
 
 // statusOverloaded is not standard; some APIs send it for a 503.
@@ -27,19 +25,8 @@ type Verdict struct {
 
 	// Wait holds the key: none of its requests is sent for that long, up to a day,
 	// whether or not this one was refused. If Wait is zero or less, a request that
-	// is retried backs off by itself.
+	// is retried backs off by itself, and only a run of refusals holds the key.
 	Wait time.Duration
-}
-
-// backoff returns how long a request waits by itself after its nth attempt.
-func (v Verdict) backoff(n int) time.Duration {
-	switch {
-	case v.Wait > 0: // a hold is served at the key, with all its other callers
-		return 0
-	case v.Refused:
-		return pace.RefusalBackoff(n)
-	}
-	return pace.Backoff(n)
 }
 
 // judge returns the transport's own verdict on resp. current says whether the
