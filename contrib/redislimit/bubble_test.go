@@ -3,6 +3,7 @@ package redislimit_test
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -112,6 +113,20 @@ func (d distant) Eval(ctx context.Context, source string, keys []string, args ..
 	d.scripts.Store(hash, redis.NewScript(setClock+source))
 	return d.EvalSha(ctx, hash, keys, args...)
 }
+
+// Subscribe hears nothing, so in a world a grant of slots comes with the next renewal.
+func (distant) Subscribe(ctx context.Context, channels ...string) *redis.PubSub {
+	closed := redis.NewClient(&redis.Options{
+		Addr:   "127.0.0.1:0",
+		Dialer: func(context.Context, string, string) (net.Conn, error) { return nil, redis.ErrClosed },
+	})
+	subscription := closed.Subscribe(ctx, channels...)
+	_, _ = subscription.Close(), closed.Close()
+	return subscription
+}
+
+// setTime sets Redis's clock, and leaves the processes' as it is.
+func (w *world) setTime(to time.Time) { w.step.Store(int64(to.Sub(time.Now().Add(century)))) }
 
 func (w *world) limiter(roundTrip time.Duration, r ticker.Rate, burst int) *redislimit.Limiter {
 	l, err := redislimit.New(w.client(roundTrip), key, r, burst)

@@ -8,9 +8,6 @@ import (
 	"time"
 )
 
-// maxErrands bounds the script's work in one call.
-const maxErrands = 128
-
 // calls is the part of a line that talks to Redis. It has one call under way at
 // most, and all that comes up meanwhile goes in the next.
 type calls struct {
@@ -109,7 +106,7 @@ func (l *line) dial(now time.Time) {
 	if w := l.front(); w != nil {
 		ctx = w.ctx
 	}
-	for ; len(l.errands) > 0 && len(c.errands) < maxErrands; l.errands = l.errands[1:] {
+	for ; len(l.errands) > 0 && len(c.errands) < maxBatch; l.errands = l.errands[1:] {
 		if e := l.errands[0]; !e.abandoned.Load() { // or its permits would be wasted
 			ctx, c.errands, c.orders = e.ctx, append(c.errands, e), append(c.orders, e.order)
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/drip/drip/contrib/redislimit"
 	"github.com/drip/drip/internal/testserver"
+	"github.com/drip/drip/ticker"
 )
 
 // A cluster is a real Redis Cluster of two shards, and a client for it.
@@ -45,6 +46,20 @@ func (c cluster) tenantsOn(t *testing.T, shard int, prefix string, n int) (tenan
 		}
 	}
 	return tenants
+}
+
+func TestSlotsAndCalendarsWorkOnAClusterWithADeadShard(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	dead, healthy := c.tenantsOn(t, 0, "limit:", 1)[0], c.tenantsOn(t, 1, "limit:", 2)
+	other := c.connect(t)
+	handsOverPromptly(t, c.ClusterClient, other, dead)
+	c.shards[0].Kill()
+
+	daily := ticker.Daily(time.UTC)
+	assert.ErrorIs(t, newCalendar(t, other, "limit:"+dead, 5, daily).Wait(t.Context()), redislimit.ErrUnavailable)
+	assert.NoError(t, newCalendar(t, other, "limit:"+healthy[0], 5, daily).Wait(t.Context()))
+	handsOverPromptly(t, c.ClusterClient, other, healthy[1])
 }
 
 func TestADeadShardFailsOnlyItsOwnKeys(t *testing.T) {

@@ -72,3 +72,52 @@ func ExampleNewKeyed() {
 	// paying true
 	// paying true
 }
+
+// All processes together may make 25,000 calls a day, from midnight Pacific.
+func ExampleNewCalendar() {
+	client, stop := connect()
+	defer stop()
+	pacific, _ := time.LoadLocation("America/Los_Angeles")
+
+	daily, _ := redislimit.NewCalendar(client, "limit:daily", 25_000, ticker.Daily(pacific))
+
+	_, expires, err := daily.ChargeUntil(context.Background(), 1)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	fmt.Println("this permit counts until", expires.In(pacific).Round(time.Minute).Format(time.Kitchen))
+	fmt.Println(daily.WaitN(context.Background(), 30_000))
+	// Output:
+	// this permit counts until 12:00AM
+	// drip: more permits than the limit ever allows at once: asked for 30000, at most 25000
+}
+
+// All processes together may run one export at a time for each customer.
+func ExampleNewSlots() {
+	client, stop := connect()
+	defer stop()
+	exports, _ := redislimit.NewSlots(client, "limit:exports:", func(string) int { return 1 })
+
+	lost, release, err := exports.Acquire(context.Background(), "acme", 1)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	defer release()
+
+	ctx, cancel := context.WithTimeout(context.Background(), 50*time.Millisecond)
+	defer cancel()
+	_, _, err = exports.Acquire(ctx, "acme", 1)
+	fmt.Println("a second export:", err)
+
+	select {
+	case <-lost:
+		fmt.Println("the first must stop, since its lease could not be renewed")
+	default:
+		fmt.Println("the first may go on")
+	}
+	// Output:
+	// a second export: context deadline exceeded
+	// the first may go on
+}

@@ -328,16 +328,25 @@ func TestTheManualsACLIsEnoughAndAMissingCommandIsNamed(t *testing.T) {
 	}
 
 	n := newNetwork(t, 0)
+	user := func() *redis.Client {
+		return n.connect(&redis.Options{Addr: n.Addr, Username: "drip", Password: "secret"})
+	}
 	try := func(without ...any) error {
 		n.do("FLUSHALL")
 		n.do("SCRIPT", "FLUSH")
 		n.do(append(setUser, without...)...)
-		l, err := redislimit.New(n.connect(&redis.Options{Addr: n.Addr, Username: "drip", Password: "secret"}), "limit:a", hourly, 1)
+		client := user()
+		l, err := redislimit.New(client, "limit:a", hourly, 1)
 		require.NoError(t, err)
-		return errors.Join(l.Wait(t.Context()), l.Hold(t.Context(), time.Second))
+		calendar, err := redislimit.NewCalendar(client, "limit:b", 1, ticker.Daily(time.UTC))
+		require.NoError(t, err)
+		return errors.Join(l.Wait(t.Context()), l.Hold(t.Context(), time.Second), calendar.Wait(t.Context()))
 	}
 	require.NoError(t, try())
-	commands := strings.Split(rule, " +")[1:]
+	handsOverPromptly(t, user(), user(), "")
+
+	// Slots work without the last two, but slowly.
+	commands := strings.Split(strings.TrimSuffix(rule, " +publish +subscribe"), " +")[1:]
 	require.NotEmpty(t, commands)
 	for _, command := range commands {
 		err := try("-" + command)

@@ -20,13 +20,12 @@
 --   level, at    the permits in the bucket, negative for a debt, and when
 --   places       a list of PLACE, as bucket.lua describes
 --   peaks        a list of PEAK, likewise
---   calls        each caller's latest call: its name, time, number and answers
+--   calls        each caller's latest call, as prelude.lua describes
 --   expires      when the key expires
 
 local caller, number = ARGV[1], tonumber(ARGV[2])
 
 local HORIZON = 10 * 365 * 86400e6 -- the longest debt
-local REMEMBER = 10e6              -- how long a call is known again if it is sent twice
 
 local PLACE, PEAK = {'name', 'at', 'ends', 'need', 'rate'}, {'at', 'level'}
 
@@ -85,17 +84,8 @@ function orders.hold(span)
   stop(b, hold)
 end
 
--- `calls` has each caller's last call and its answers, oldest first.
-local calls = stored.calls or ''
-local from, to, lastNumber, lastAnswers = calls:find(',' .. caller .. ' %d+ (%d+) ([^,]*)')
-if from and tonumber(lastNumber) >= number then
-  return {now, hold, since, unpack(words(lastAnswers))}
-elseif from then
-  calls = calls:sub(1, from - 1) .. calls:sub(to + 1)
-end
-while calls ~= '' and tonumber(calls:match('^,%S+ (%d+)')) < now - REMEMBER do
-  calls = calls:match('^,[^,]*(.*)')
-end
+local repeated, remember = recall(stored.calls, caller, number, now)
+if repeated then return {now, hold, since, unpack(words(repeated))} end
 
 catchUp()
 for i = 5, #ARGV do
@@ -113,6 +103,6 @@ command('HSET', key, 'v', '1', 'since', text(since), 'full', fullText, 'hold', h
   'seen', fullText .. ' ' .. holdText,
   'clock', text(now), 'skew', text(skew), 'at', text(b.at), 'level', text(b.level),
   'places', encode(b.places, PLACE), 'peaks', encode(b.peaks, PEAK), 'expires', text(expires),
-  'calls', calls .. ',' .. table.concat({caller, text(now), text(number), answers}, ' '))
+  'calls', remember(answers))
 expireAt(expires - skew)
 return {now, hold, since, unpack(words(answers))}

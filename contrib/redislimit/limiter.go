@@ -1,17 +1,11 @@
-// Package redislimit shares rate limits among processes, through Redis.
+// Package redislimit shares limits among processes, through Redis 6.2 or later.
 //
 // A [Limiter] is a token bucket that is kept in one Redis key, and a [Keyed] is
-// one for each tenant. Use them in a pool's Quotas, as a transport's Quota, or
-// with riverlimit.
+// one for each tenant. A [Calendar] allows so many until a reset, such as midnight.
+// Use them in a pool's Quotas, as a transport's Quota, or with riverlimit. [Slots]
+// caps what is under way at once, for a pool's Caps or a transport's Slots.
 //
-// Callers wait in their own process, in order. The process reserves permits for
-// those at the front, on Redis's clock, and they sleep until the permits are due.
-// One call reserves up to 10 ms of the rate, or three round trips' worth if that is
-// more, and processes take turns. While callers come back to back, a process
-// reserves its next turn ahead of them.
-//
-// A permit lapses if it is not used within 4 ms, or within the time that it took
-// to earn. So a process that stalls does not release its waiters all at once.
+// All go by Redis's clock, so the processes' own need not agree.
 package redislimit
 
 import (
@@ -28,6 +22,16 @@ import (
 
 // A Limiter is one process's handle on a shared limit. It is a ticker.Charger. It
 // is safe for concurrent use, and needs no closing.
+//
+// Callers wait in their own process, in order. The process makes one call at a time,
+// which reserves permits for those at the front, and they sleep until the permits are
+// due. Processes take turns of 10 ms of the rate, or one caller's permits if that is
+// more. If Redis is far away a turn is three round trips, up to 250 ms. While callers
+// come back to back, a process reserves its next turn ahead of them.
+//
+// A permit lapses if it is not used within 4 ms, or within the time that it took to
+// earn. So a process that stalls does not release its waiters all at once. The
+// allowance doubles for a process that is always late, so that it does get through.
 type Limiter struct {
 	keyed    *Keyed
 	key      string // within keyed
@@ -88,12 +92,16 @@ func (l *Limiter) Charge(ctx context.Context, n int) (settle func(used int), err
 	if err != nil {
 		return nil, err
 	}
+	return settleOnce(correct), nil
+}
+
+func settleOnce(correct func(used int)) (settle func(used int)) {
 	var settled atomic.Bool
 	return func(used int) {
 		if !settled.Swap(true) && used >= 0 {
 			correct(used)
 		}
-	}, nil
+	}
 }
 
 // take gets n permits from Redis or, for as long as that is unavailable, from the fallback.

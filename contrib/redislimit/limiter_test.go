@@ -17,11 +17,13 @@ import (
 
 	"github.com/drip/drip/contrib/redislimit"
 	"github.com/drip/drip/internal/ratetest"
+	"github.com/drip/drip/internal/testprog"
 	"github.com/drip/drip/internal/testserver"
 	"github.com/drip/drip/ticker"
 )
 
 func TestMain(m *testing.M) {
+	testprog.Main(child)
 	if _, err := exec.LookPath("redis-server"); err != nil && os.Getenv("CI") == "" {
 		_ = flag.Set("test.skip", "^Example") // unlike a test, an example cannot skip itself
 	}

@@ -37,12 +37,14 @@ func newPlan(r ticker.Rate, burst int) (plan, error) {
 func permits(n int) float64 { return min(float64(n), plenty) }
 
 // check returns an error if no wait could get n permits.
-func (p plan) check(n float64) error {
+func (p plan) check(n float64) error { return checkN(n, p.burst) }
+
+func checkN(n, most float64) error {
 	switch {
 	case n < 0:
 		return invalid("number of permits", fmt.Sprintf("%.0f", n), "zero or more")
-	case n > p.burst:
-		return fmt.Errorf("%w: asked for %.0f, at most %.0f", ticker.ErrTooLarge, n, p.burst)
+	case n > most:
+		return fmt.Errorf("%w: asked for %.0f, at most %.0f", ticker.ErrTooLarge, n, most)
 	}
 	return nil
 }

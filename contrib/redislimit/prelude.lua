@@ -68,3 +68,22 @@ local function encode(rows, columns)
   return table.concat(lines, ',')
 end
 
+local REMEMBER = 10e6 -- how long a call is known again if it is sent twice
+
+-- recall returns the answers to a call that has been made before. For a new one it returns
+-- nil, and a function that adds its answers to `calls`. That is a list of each caller's
+-- latest call, oldest first: its name, time, number and answers.
+local function recall(calls, caller, number, now)
+  calls = calls or ''
+  local from, to, lastNumber, lastAnswers = calls:find(',' .. caller .. ' %d+ (%d+) ([^,]*)')
+  if from and tonumber(lastNumber) >= number then
+    return lastAnswers
+  elseif from then
+    calls = calls:sub(1, from - 1) .. calls:sub(to + 1)
+  end
+  while calls ~= '' and tonumber(calls:match('^,%S+ (%d+)')) < now - REMEMBER do
+    calls = calls:match('^,[^,]*(.*)')
+  end
+  return nil, function(answers) return calls .. ',' .. table.concat({caller, text(now), text(number), answers}, ' ') end
+end
+

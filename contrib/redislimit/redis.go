@@ -14,7 +14,10 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-const callTimeout = time.Second
+const (
+	callTimeout = time.Second
+	maxBatch    = 128 // callers in one call, which bounds a script's work
+)
 
 // ErrUnavailable matches the error from a call that Redis failed, or did not
 // answer within a second. It matches ticker.ErrUnavailable in turn.

@@ -18,10 +18,10 @@ import (
 	"github.com/drip/drip/pool"
 )
 
-// load puts a sample from testdata under a key. Each sample was written by a release's
-// own script at the instant when a world begins, and must never be changed.
-func (w *world) load(file, sample, key string) {
-	text, err := os.ReadFile("testdata/" + file)
+// load puts a sample from testdata under a key. Each sample was written by the script
+// of its release or format, at the instant when a world begins, and must never be changed.
+func (w *world) load(sample, key string) {
+	text, err := os.ReadFile("testdata/stored.json")
 	require.NoError(w.t, err)
 	var samples map[string]map[string]string
 	require.NoError(w.t, json.Unmarshal(text, &samples))
@@ -42,11 +42,32 @@ func TestALimitThatAReleaseStoredOpensWhole(t *testing.T) {
 	} {
 		t.Run(sample, func(t *testing.T) {
 			run(t, func(t *testing.T, w *world) {
-				w.load("limits.json", sample, key)
+				w.load(sample, key)
 				l := w.limiter(0, hourly, 10)
 				assert.Equal(t, want.four*time.Hour, waitFor(t, l, 4))
 				assert.Equal(t, want.ten*time.Hour, waitFor(t, l, 10))
 			})
+		})
+	}
+}
+
+func TestAStoredCalendarOpensWhole(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.load("calendar 1", key)
+		_, expires, err := w.calendar(10).ChargeUntil(t.Context(), 1)
+		require.NoError(t, err)
+		assert.Equal(t, 5*time.Hour, time.Until(expires))
+		assert.Equal(t, 2, drain(t, w.calendar(10)))
+	})
+}
+
+// Of five slots, two processes hold four, and one of them waits for two more.
+func TestStoredSlotsOpenWhole(t *testing.T) {
+	run := inBubble(t)
+	for n, want := range map[int]time.Duration{1: 4 * time.Second, 2: 12 * time.Second} {
+		run(t, func(t *testing.T, w *world) {
+			w.load("slots 1", "limit:")
+			assert.Equal(t, want, took(func() { mustAcquire(t, newSlots(t, w.client(0), sized(5)), "", n).release() }))
 		})
 	}
 }
