@@ -141,25 +141,27 @@ func TestRefusalsOfRequestsThatWereSentTogetherHoldNothing(t *testing.T) {
 }
 
 func TestAServerThatRefusesOneInTwentyAtRandomStillGetsMostOfTheRate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var (
-			mu     sync.Mutex
-			source = rand.New(rand.NewPCG(1, 2))
-			served int
-		)
-		load(t, httplimit.Config{Rate: perSecond(100)}, func(int, *http.Request) *http.Response {
-			defer time.Sleep(5 * time.Millisecond)
+	for adaptive, percent := range map[bool]int{false: 80, true: 60} {
+		synctest.Test(t, func(t *testing.T) {
+			var (
+				mu     sync.Mutex
+				source = rand.New(rand.NewPCG(1, 2))
+				served int
+			)
+			load(t, httplimit.Config{Rate: perSecond(100), Adaptive: adaptive}, func(int, *http.Request) *http.Response {
+				defer time.Sleep(5 * time.Millisecond)
+				mu.Lock()
+				defer mu.Unlock()
+				if source.IntN(20) == 0 {
+					return response(429, "")
+				}
+				served++
+				return response(200, "")
+			})
+			time.Sleep(time.Minute)
 			mu.Lock()
 			defer mu.Unlock()
-			if source.IntN(20) == 0 {
-				return response(429, "")
-			}
-			served++
-			return response(200, "")
+			assert.Greater(t, served, 60*percent)
 		})
-		time.Sleep(time.Minute)
-		mu.Lock()
-		defer mu.Unlock()
-		assert.Greater(t, served, 60*80)
-	})
+	}
 }
