@@ -185,7 +185,7 @@ func answer[T any](j *job[T], err error) {
 }
 
 // await takes w's job through the steps that are its submitter's, until it is accepted or
-// refused. ctx ends only a wait for room. from is the handler that is submitting, or nil.
+// refused. ctx ends only a wait in line. from is the handler that is submitting, or nil.
 func (p *Pool[T]) await(ctx context.Context, w *waiter[T], from *attemptContext) error {
 	if from != nil && len(w.answer) == 0 {
 		p.checkWaitForRoom(w, from)
@@ -207,7 +207,7 @@ func (p *Pool[T]) await(ctx context.Context, w *waiter[T], from *attemptContext)
 		case <-done:
 			err := ctx.Err()
 			p.lock()
-			if done = nil; w.job != nil && w.job.Blocked() {
+			if done = nil; w.job != nil && (w.job.Blocked() || w.job.InLine()) {
 				p.turnAway(w.job, err)
 			}
 			p.unlock()

@@ -198,7 +198,7 @@ func TestAttemptNumberCountsTheAttemptsThatCount(t *testing.T) {
 			})
 			r.oneByOne("submitted")
 			require.NoError(t, r.Do(t.Context(), "called"))
-			assert.Equal(t, map[string][]int{"submitted": {1, 1, 2, 2, 3}, "called": {1, 1, 2, 2, 3}}, numbers)
+			assert.Equal(t, map[string][]int{"submitted": {1, 1, 2, 2, 2}, "called": {1, 1, 2, 2, 2}}, numbers)
 		})
 	}
 }

@@ -105,6 +105,7 @@ func TestTheOldestJobWaitsMaxWaitForCompany(t *testing.T) {
 		r.submit("c", "d", "e")
 		synctest.Wait()
 		r.submit("f")
+		time.Sleep(time.Second)
 		r.wait()
 		assert.Equal(t, []string{"b! a", "c d e", "f"}, r.batches)
 		assert.Equal(t, ms(1000, 1200, 2200), r.Times())
@@ -207,11 +208,11 @@ func TestABatchPaysOneOrTheSumAndIsHalvedIfThatIsTooLarge(t *testing.T) {
 			{Limiter: requests},
 			{Limiter: tokens, Cost: costInName, Used: func(job string, _ error) int { return map[byte]int{'a': -1, 'b': 1}[job[0]] }},
 		}}, nil)
-		r.submitTogether("a:4", "b:5", "c:3", "d:11", "e:-1", "f:1", "g:2")
+		r.submitTogether("a:4", "b:5", "c:3", "d:11", "f:1", "g:2")
 		r.wait()
 		assert.Equal(t, []string{"a:4 b:5", "c:3", "f:1 g:2"}, r.batches)
 		require.ErrorIs(t, r.results["d:11"], ticker.ErrTooLarge)
-		require.ErrorContains(t, r.results["e:-1"], "invalid Cost")
+		require.ErrorContains(t, r.Submit(t.Context(), "e:-1"), "invalid Cost")
 		assert.Equal(t, []int{1, 1, 1}, requests.charged)
 		assert.Equal(t, []int{9, 3, 3}, tokens.charged)
 		assert.Equal(t, []int{5, 0, 0}, tokens.settled)

@@ -71,7 +71,7 @@ func (r *rig) statsAfter(d time.Duration) pool.Stats {
 
 func TestABreakerOpensAfterFailuresInARow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: pool.Breaker{Failures: 3}}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: pool.Breaker{Failures: 3}}, asNamed)
 		r.oneByOne("fail1", "fail2", "ok1", "fail3", "fail4")
 		assert.Zero(t, r.Stats().BreakersOpen, "a success starts the count again")
 		r.oneByOne("fail5")
@@ -86,24 +86,24 @@ func TestABreakerOpensAfterFailuresInARow(t *testing.T) {
 
 func TestAnOpenBreakerProbesOnceEachCooldownAndThenKeepsToTheRate(t *testing.T) {
 	bothKinds(t, func(t *testing.T, limit func(ticker.Rate) pool.Limit) {
-		cfg := pool.Config[string]{Workers: 8, Limit: limit(perSecond(10)), Breaker: pool.Breaker{Failures: 2, Cooldown: time.Second}}
+		cfg := pool.Config[string]{Workers: 8, Limit: limit(perSecond(10)), MaxAttempts: 1, Breaker: pool.Breaker{Failures: 2, Cooldown: time.Second}}
 		r := newRig(t, cfg, downFor(3*time.Second))
 		r.submitTogether("a", "b", "c", "d", "e", "f", "g")
 		r.wait()
 		assert.Equal(t, ms(0, 100, 1100, 2100, 3100, 3200, 3300), r.Times())
 		assert.Equal(t, []string{"a", "b", "g", "f", "e", "c", "d"}, r.order)
-		assert.Equal(t, int64(4), r.Stats().Failed, "the breaker grants no attempts")
+		assert.Equal(t, int64(4), r.Stats().Failed, "a job that must not repeat is not repeated")
 		assert.Equal(t, 3300*time.Millisecond, r.Stats().HeldByRate)
 	})
 }
 
 func TestTheCooldownCountsFromTheEndOfAProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 8, Timeout: 10 * time.Second, Breaker: hairTrigger}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 8, Timeout: time.Second / 2, MaxAttempts: 1, Breaker: hairTrigger}, asNamed)
 		r.oneByOne("fail")
 		r.submit("hang1", "hang2", "hang3")
 		r.wait()
-		assert.Equal(t, ms(0, 1000, 12_000, 23_000), r.Times())
+		assert.Equal(t, ms(0, 1000, 2500, 4000), r.Times())
 	})
 }
 
@@ -111,7 +111,7 @@ func TestOnlyAProbeHasASayWhileTheBreakerIsOpen(t *testing.T) {
 	for name, late := range map[string]error{"success": nil, "failure": errBroken} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				r := newRig(t, pool.Config[string]{Workers: 4, Breaker: hairTrigger}, func(ctx context.Context, job string, n int) error {
+				r := newRig(t, pool.Config[string]{Workers: 4, MaxAttempts: 1, Breaker: hairTrigger}, func(ctx context.Context, job string, n int) error {
 					if job == "late" {
 						time.Sleep(500 * time.Millisecond)
 						return late
@@ -130,7 +130,7 @@ func TestOnlyAProbeHasASayWhileTheBreakerIsOpen(t *testing.T) {
 
 func TestFailuresFromBeforeAProbeDoNotUndoItsSuccess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 4, Timeout: 30 * time.Second, Breaker: hairTrigger}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 4, Timeout: 30 * time.Second, MaxAttempts: 1, Breaker: hairTrigger}, asNamed)
 		r.submit("hang", "fail")
 		synctest.Wait()
 		r.submit("probe")
@@ -142,7 +142,7 @@ func TestFailuresFromBeforeAProbeDoNotUndoItsSuccess(t *testing.T) {
 
 func TestABreakerThatOpensAgainStraightAfterAGoodProbeProbesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: hairTrigger}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: hairTrigger}, asNamed)
 		r.oneByOne("fail1", "probe1", "fail2", "probe2", "fail3", "probe3-fail", "probe4", "ok", "fail4", "probe5")
 		assert.Equal(t, ms(0, 1000, 1000, 1000, 1000, 1000, 2000, 2000, 2000, 3000), r.Times())
 	})
@@ -172,15 +172,15 @@ func TestAnOrderedKeyProbesWithItsFirstJob(t *testing.T) {
 		}, downFor(3500*time.Millisecond))
 		r.submitTogether("a1", "a2", "a3")
 		r.wait()
-		assert.Equal(t, []string{"a1", "a1", "a1", "a2", "a2", "a3"}, r.order)
-		assert.Equal(t, ms(0, 1000, 2000, 3000, 4000, 4000), r.Times())
-		assert.Equal(t, map[string]error{"a1": errBroken, "a2": nil, "a3": nil}, r.results)
+		assert.Equal(t, []string{"a1", "a1", "a1", "a1", "a1", "a2", "a3"}, r.order)
+		assert.Equal(t, ms(0, 1000, 2000, 3000, 4000, 4000, 4000), r.Times())
+		assert.Equal(t, map[string]error{"a1": nil, "a2": nil, "a3": nil}, r.results)
 	})
 }
 
 func TestAProbeObeysHoldsPausesAndRates(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := pool.Config[string]{Workers: 4, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter, Limit: func(key string) pool.Limit {
+		cfg := pool.Config[string]{Workers: 4, MaxAttempts: 1, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter, Limit: func(key string) pool.Limit {
 			if key == "r" {
 				return pool.LeakyBucket(ticker.Per(1, 7*time.Second))
 			}
@@ -226,7 +226,7 @@ func TestWhatCountsTowardTheBreaker(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, pool.Config[string]{
-					Workers: 1, Timeout: time.Minute, Breaker: pool.Breaker{Failures: 2},
+					Workers: 1, Timeout: time.Minute, MaxAttempts: 1, Breaker: pool.Breaker{Failures: 2},
 					Quotas: []pool.Quota[string]{{
 						Limiter: limiterFunc(func(context.Context, int) error { return errBroken }),
 						Cost:    func(job string) int { return strings.Count(job, "unpaid") },
@@ -247,24 +247,24 @@ func TestWhatCountsTowardTheBreaker(t *testing.T) {
 
 func TestAProbeThatSaysNothingLeavesTheBreakerOpen(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: hairTrigger}, asNamed)
-		r.oneByOne("fail", "permanent", "throttled")
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: hairTrigger}, asNamed)
+		r.oneByOne("fail", "throttled")
 		require.ErrorIs(t, r.Do(within(t, 1500*time.Millisecond), "hang"), context.DeadlineExceeded)
 		assert.Equal(t, 1, r.statsAfter(0).BreakersOpen)
 		r.oneByOne("ok")
-		assert.Equal(t, ms(0, 1000, 2000, 3000, 4500), r.Times())
+		assert.Equal(t, ms(0, 1000, 2000, 3500), r.Times())
 		assert.Zero(t, r.Stats().BreakersOpen)
 	})
 }
 
 func TestEachKeyHasABreakerOfItsOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: pool.Breaker{Failures: 2}, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: pool.Breaker{Failures: 2}, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
 		r.oneByOne("a-fail1", "b-fail1", "c-fail1", "d1", "a-fail2", "b-fail2")
 		r.submit("a1", "a2", "d2")
 		assert.Equal(t, 2, r.statsAfter(0).BreakersOpen)
 		assert.Equal(t, map[string]pool.KeyStats{
-			"a": {Waiting: 2, Workers: 1, Rate: ticker.Unlimited(), BreakerOpen: true},
+			"a": {Waiting: 2, Workers: 1, Rate: ticker.Unlimited(), BreakerOpen: true, WaitsFor: "breaker"},
 			"b": {Workers: 1, Rate: ticker.Unlimited(), BreakerOpen: true},
 			"c": {Workers: 1, Rate: ticker.Unlimited()},
 		}, maps.Collect(r.KeyStats()))
@@ -278,7 +278,7 @@ func TestEachKeyHasABreakerOfItsOwn(t *testing.T) {
 func TestAtMostHalfTheWorkersRunProbes(t *testing.T) {
 	for workers, probes := range map[int]int{1: 1, 2: 1, 3: 1, 4: 2, 9: 4} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, pool.Config[string]{Workers: workers, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+			r := newRig(t, pool.Config[string]{Workers: workers, MaxAttempts: 1, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
 			for _, key := range "abcdefgh" {
 				r.oneByOne(string(key) + "-fail")
 			}
@@ -288,14 +288,14 @@ func TestAtMostHalfTheWorkersRunProbes(t *testing.T) {
 			assert.Equal(t, probes, r.statsAfter(time.Second).Running)
 			r.wait()
 			assert.Equal(t, time.Second+time.Duration(8/probes)*time.Minute, r.Now(), "every key has its turn")
-			assert.Equal(t, time.Duration(8/probes-1)*time.Minute, r.Stats().HeldByWorkers)
+			assert.Equal(t, "breaker", r.Waits()[0].Reason)
 		})
 	}
 }
 
 func TestTheShareForProbesFollowsSetWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 8, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 8, MaxAttempts: 1, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
 		r.oneByOne("a-fail", "b-fail", "c-fail", "d-fail")
 		r.Pause()
 		r.submit("a-slow", "b-slow", "c-slow", "d-slow")
@@ -317,7 +317,7 @@ func TestAProbeThatWaitsForAQuotaDelaysNoOtherKeysProbe(t *testing.T) {
 				quota.Limiter, quota.For = nil, func(string) ticker.Limiter { return hourly }
 			}
 			r := newRig(t, pool.Config[string]{
-				Workers: 2, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota},
+				Workers: 2, MaxAttempts: 1, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota},
 			}, asNamed)
 			r.oneByOne("a$-fail", "b-fail")
 			r.submit("a$")
@@ -333,7 +333,7 @@ func TestAProbeThatWaitsForAQuotaDelaysNoOtherKeysProbe(t *testing.T) {
 func TestAProbeThatIsOutrankedDelaysNoUrgentProbe(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{
-			Workers: 2, Limit: pool.LeakyBucket(perSecond(1)), Priority: bangs, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter},
+			Workers: 2, Limit: pool.LeakyBucket(perSecond(1)), Priority: bangs, MaxAttempts: 1, Breaker: hairTrigger, Keys: pool.Keys[string]{Of: firstLetter},
 		}, asNamed)
 		r.oneByOne("a-fail", "b-fail")
 		for i := range 100 {
@@ -350,7 +350,7 @@ func TestAProbeThatIsOutrankedDelaysNoUrgentProbe(t *testing.T) {
 func TestABrokenKeyPaysNoQuotaWhileItCoolsDown(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		paid := ratetest.NewLog()
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: hairTrigger, Quotas: []pool.Quota[string]{{
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: hairTrigger, Quotas: []pool.Quota[string]{{
 			Limiter: limiterFunc(func(context.Context, int) error {
 				paid.Add()
 				return nil
@@ -386,13 +386,13 @@ func TestABatchIsOneFailureAndAProbeIsOneJob(t *testing.T) {
 			pool.Config[string]{MaxAttempts: 2, Backoff: fixedBackoff(0), Breaker: pool.Breaker{Failures: 2, Cooldown: time.Second}},
 			func([]string) error { return down(bg, "", 0) })
 		runAll(p, "a", "b", "c", "d", "e", "f", "g", "h")
-		assert.Equal(t, []string{"0 [a b c] 1", "0 [d e f] 1", "1000 [h] 1", "2000 [g] 1", "2000 [a b c] 2", "2000 [d e f] 2", "2000 [h] 2"}, *ran)
+		assert.Equal(t, []string{"0 [a b c] 1", "0 [d e f] 1", "1000 [h] 1", "2000 [g] 1", "2000 [a b c] 2", "2000 [d e f] 1", "2000 [h] 1"}, *ran)
 	})
 }
 
 func TestABatchInWhichAnyJobSucceedsIsNoFailure(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p, ran := recordedBatches(t, pool.BatchConfig[string]{MaxSize: 2}, pool.Config[string]{Breaker: hairTrigger}, func(jobs []string) error {
+		p, ran := recordedBatches(t, pool.BatchConfig[string]{MaxSize: 2}, pool.Config[string]{MaxAttempts: 1, Breaker: hairTrigger}, func(jobs []string) error {
 			var errs []error
 			for _, job := range jobs {
 				errs = append(errs, asNamed(bg, job, 0))
@@ -438,7 +438,7 @@ func TestDoFailsAtOnceIfItCannotStartBeforeItsDeadline(t *testing.T) {
 
 func TestAnOpeningBreakerAnswersEveryDoThatItOutlasts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Capacity: 2, Timeout: time.Second, Breaker: pool.Breaker{Failures: 1}}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 1, Capacity: 2, Timeout: time.Second, MaxAttempts: 1, Breaker: pool.Breaker{Failures: 1}}, asNamed)
 		do := func(job string, d time.Duration) <-chan error {
 			return background(func() error { return r.Do(within(t, d), job) })
 		}
@@ -468,12 +468,11 @@ func TestJobsExpireOnTimeBehindAnOpenBreaker(t *testing.T) {
 	})
 }
 
-func TestABrokenKeysBacklogTakesRoomUnlessItIsBoundedOrShed(t *testing.T) {
+func TestABrokenKeysBacklogKeepsNoOtherKeyOut(t *testing.T) {
 	for name, c := range map[string]struct {
 		keyCapacity int
 		shed        bool
-		want        error
-	}{"neither": {want: pool.ErrFull}, "Keys.Capacity": {keyCapacity: 2}, "Shed": {shed: true}} {
+	}{"defaults": {}, "Keys.Capacity": {keyCapacity: 2}, "Shed": {shed: true}} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				r := newRig(t, pool.Config[string]{
@@ -487,7 +486,7 @@ func TestABrokenKeysBacklogTakesRoomUnlessItIsBoundedOrShed(t *testing.T) {
 				}
 				r.submit("b-slow") // it can start at once, and so needs no room
 				synctest.Wait()
-				assert.Equal(t, c.want, r.TrySubmit(bg, "b"))
+				assert.NoError(t, r.TrySubmit(bg, "b"))
 			})
 		})
 	}
@@ -520,7 +519,7 @@ func TestStopDoesNotWaitForACooldown(t *testing.T) {
 
 func TestFailuresAreRememberedForTenIdleMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Breaker: pool.Breaker{Failures: 2}, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Breaker: pool.Breaker{Failures: 2}, Keys: pool.Keys[string]{Of: firstLetter}}, asNamed)
 		keysAndOpen := func(d time.Duration) []int {
 			s := r.statsAfter(d)
 			return []int{s.Keys, s.BreakersOpen}
@@ -540,7 +539,7 @@ func TestFailuresAreRememberedForTenIdleMinutes(t *testing.T) {
 
 func TestAPoolWithoutKeysForgetsItsFailuresToo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 4, Breaker: hairTrigger}, asNamed)
+		r := newRig(t, pool.Config[string]{Workers: 4, MaxAttempts: 1, Breaker: hairTrigger}, asNamed)
 		r.oneByOne("fail")
 		assert.Equal(t, 1, r.statsAfter(10*time.Minute-1).BreakersOpen)
 		assert.Zero(t, r.statsAfter(1).BreakersOpen)

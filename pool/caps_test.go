@@ -52,7 +52,7 @@ func TestACapBoundsWhatRunsAtOnce(t *testing.T) {
 		"per key": {pool.Cap[string]{PerKey: true}, ms(0, 0, 0, 0, 1000, 1000)},
 		"by cost": {pool.Cap[string]{Cost: func(string) int { return 2 }}, ms(0, 1000, 2000, 3000, 4000, 5000)},
 		"one kind of job": {
-			pool.Cap[string]{Cost: func(job string) int { return 2 * strings.Count(job, "a") }}, ms(0, 0, 0, 0, 1000, 2000),
+			pool.Cap[string]{Cost: func(job string) int { return 2 * strings.Count(job, "a") }}, ms(0, 0, 10, 10, 1000, 2000),
 		},
 	} {
 		scenarioCase(t, name, func(t *testing.T) {
@@ -95,7 +95,7 @@ func TestAJobWaitsForSlotsWithoutAWorker(t *testing.T) {
 		scenarioSleep(time.Minute)
 		release()
 		s.finishWithin(time.Second)
-		assert.Equal(t, ms(0), s.startsOf("free"))
+		assert.Equal(t, ms(10), s.startsOf("free"), "as soon as the slots are seen to be short")
 		assert.Equal(t, ms(60_000), s.startsOf("capped"))
 	})
 }

@@ -186,9 +186,8 @@ func TestStopDuringAMergeHandsBackTheMergedJob(t *testing.T) {
 		merging := background(func() error { return r.Submit(t.Context(), "a2") })
 		waiting := background(func() error { return r.Submit(t.Context(), "a3") })
 		left, err := r.Stop(t.Context())
-		require.NoError(t, errors.Join(err, <-merging))
-		require.ErrorIs(t, <-waiting, pool.ErrClosed)
-		assert.Equal(t, []string{"a1+a2"}, left)
+		require.NoError(t, errors.Join(err, <-merging, <-waiting))
+		assert.Equal(t, []string{"a1+a2", "a3"}, left)
 	})
 }
 

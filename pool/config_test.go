@@ -28,7 +28,7 @@ func TestBadConfigurationIsRefusedByName(t *testing.T) {
 		"Limit rate: got -1 per 1s":                      {Workers: 1, Limit: pool.TokenBucket(perSecond(-1), 1)},
 		"Limit burst: got 0":                             {Workers: 1, Limit: pool.TokenBucket(perSecond(1), 0)},
 		"Limit burst: got 16777216, want 1 to 4194304":   {Workers: 1, Limit: pool.TokenBucket(perSecond(1), 1<<24)},
-		"MaxAttempts: got 1, want 2 or more, since Back": {Workers: 1, Backoff: fixedBackoff(0)},
+		"MaxAttempts: got 0, want 2 or more, since Back": {Workers: 1, Backoff: fixedBackoff(0)},
 		"since Keys.Limit is set":                        {Workers: 1, Keys: keys{Limit: limit}},
 		"since Keys.Workers is set":                      {Workers: 1, Keys: keys{Workers: 1}},
 		"since Keys.Capacity is set":                     {Workers: 1, Keys: keys{Capacity: 1}},

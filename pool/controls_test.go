@@ -34,10 +34,9 @@ func TestAKeyCanBePausedBeforeItHasJobsAndStaysPaused(t *testing.T) {
 	})
 }
 
-func TestShutdownWorksOffAPausedKey(t *testing.T) {
+func TestPausingAKeyDuringShutdownHasNoEffect(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}}, sleepFor(time.Second))
-		r.PauseKey("a")
 		r.submit("a1", "a2")
 		time.AfterFunc(time.Millisecond, func() { r.PauseKey("a") })
 		left, err := r.Shutdown(t.Context())
@@ -122,9 +121,9 @@ func TestKeyStatsShowEachKey(t *testing.T) {
 		}
 		assert.Equal(t, []string{"a", "h", "p"}, names)
 		assert.Equal(t, map[string]pool.KeyStats{
-			"a": {Waiting: 1, Delayed: 1, Running: 2, Workers: 2, Rate: perSecond(5)},
-			"h": {Workers: 2, Rate: perSecond(5), HeldFor: 50 * time.Second},
-			"p": {Waiting: 1, Workers: 2, Rate: perSecond(5), Paused: true},
+			"a": {Waiting: 1, Delayed: 1, Running: 2, Workers: 2, Rate: perSecond(5), WaitsFor: "key workers"},
+			"h": {Waiting: 1, Workers: 2, Rate: perSecond(5), HeldFor: 50 * time.Second, WaitsFor: "hold"},
+			"p": {Waiting: 1, Workers: 2, Rate: perSecond(5), Paused: true, WaitsFor: "pause"},
 		}, maps.Collect(r.KeyStats()))
 	})
 }

@@ -75,8 +75,8 @@ func TestJobsWaitOutAnUnavailableQuotaAndSpendNoAttempt(t *testing.T) {
 		assert.Less(t, calls, 1010)
 		assert.Less(t, time.Since(back), 1600*time.Millisecond)
 	})
-	assert.Equal(t, 1, strings.Count(logged.String(), "quota is unavailable"))
-	assert.Equal(t, 1, strings.Count(logged.String(), "quota is available again"))
+	assert.Equal(t, 1, strings.Count(logged.String(), "limit is unavailable"))
+	assert.Equal(t, 1, strings.Count(logged.String(), "limit is available again"))
 }
 
 func TestOnlyMaxAgeOrADeadlineBoundsTheWaitForAnUnavailableQuota(t *testing.T) {
@@ -128,11 +128,12 @@ func TestOvertakingStarvesNeitherASlowQuotaNorASlowCost(t *testing.T) {
 				Workers: 4, Capacity: 10_000, Priority: func(n int) int { return n },
 				Keys: pool.Keys[int]{Of: func(int) string { return "" }}, Quotas: []pool.Quota[int]{quota},
 			})
+			start := time.Now()
 			for i := range 4000 {
 				require.NoError(t, p.Submit(t.Context(), i))
 				time.Sleep(500 * time.Microsecond)
 			}
-			assert.InDelta(t, 200, p.Stats().Succeeded, 2, slow)
+			assert.InDelta(t, 100*time.Since(start).Seconds(), p.Stats().Succeeded, 2, slow)
 		})
 	}
 }
@@ -147,7 +148,7 @@ func TestPaidJobsDoNotPileUp(t *testing.T) {
 		}
 		require.NoError(t, r.SetLimit(pool.LeakyBucket(perSecond(20))))
 		time.Sleep(1200 * time.Millisecond)
-		assert.EqualValues(t, 1+3, r.Stats().Succeeded, "the job that had paid, the quota's burst, and one second's worth")
+		assert.EqualValues(t, 1+2, r.Stats().Succeeded, "the quota's burst, and one second's worth")
 	})
 }
 
@@ -289,8 +290,8 @@ func TestAJobThatPaidAndNeverStartsIsRefunded(t *testing.T) {
 					quota.Limiter, quota.For = nil, func(string) ticker.Limiter { return l }
 				}
 				r := newRig(t, pool.Config[string]{
-					Workers: 1, Limit: pool.LeakyBucket(ticker.Per(1, time.Hour)), MaxAge: time.Minute,
-					Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota},
+					Workers: 1, MaxAge: time.Minute,
+					Keys: pool.Keys[string]{Of: firstLetter}, Quotas: []pool.Quota[string]{quota, {Limiter: meter(t, ticker.Per(1, time.Hour), 1)}},
 				}, nil)
 				r.submit("a:10", "a:20")
 				time.Sleep(time.Second)
@@ -407,6 +408,6 @@ func TestAHoldComesBeforeTheRefundAndBeforeASlowOnAttempt(t *testing.T) {
 		}, throttleOnce("a:10", time.Minute))
 		r.submit("a:10", "b:10")
 		r.wait()
-		assert.Equal(t, ms(0, 60_000), r.Times())
+		assert.Equal(t, ms(0, 60_000, 60_000), r.Times())
 	})
 }

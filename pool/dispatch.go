@@ -14,7 +14,6 @@ func (p *Pool[T]) dispatch() {
 	if p.phase == finished {
 		return
 	}
-	p.jobs.Hasten(p.starved, len(p.idleWaiters) > 0)
 	if !p.workers.called {
 		switch j, free := p.next(); {
 		case j == nil:

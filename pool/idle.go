@@ -22,7 +22,7 @@ type idleWaiter struct {
 func (p *Pool[T]) WaitIdle(ctx context.Context) error {
 	w := idleWaiter{p.clock.Deadline(ctx), make(chan error, 1)}
 	p.lock()
-	p.idleWaiters = append(p.idleWaiters, w)
+	p.setIdleWaiters(append(p.idleWaiters, w))
 	p.answerIdleWaiters()
 	p.unlock()
 	select {
@@ -31,7 +31,7 @@ func (p *Pool[T]) WaitIdle(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	p.lock()
-	p.idleWaiters = slices.DeleteFunc(p.idleWaiters, func(o idleWaiter) bool { return o == w })
+	p.setIdleWaiters(slices.DeleteFunc(p.idleWaiters, func(o idleWaiter) bool { return o == w }))
 	p.unlock()
 	if len(w.answer) > 0 && <-w.answer == nil {
 		return nil
@@ -44,7 +44,7 @@ func (p *Pool[T]) answerIdleWaiters() {
 	if until == 0 {
 		return
 	}
-	p.idleWaiters = slices.DeleteFunc(p.idleWaiters, func(w idleWaiter) bool {
+	p.setIdleWaiters(slices.DeleteFunc(p.idleWaiters, func(w idleWaiter) bool {
 		switch {
 		case empty:
 			w.answer <- nil
@@ -54,5 +54,10 @@ func (p *Pool[T]) answerIdleWaiters() {
 			return false
 		}
 		return true
-	})
+	}))
+}
+
+func (p *Pool[T]) setIdleWaiters(waiters []idleWaiter) {
+	p.idleWaiters = waiters
+	p.jobs.SetAwaited(len(waiters) > 0)
 }

@@ -34,7 +34,7 @@ func TestTheNextOrderedJobWaitsForOnDone(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 8, Keys: orderedKeys, OnDone: func(string, error) { time.Sleep(time.Second) }}, throttleOnce("a2", time.Minute))
 		r.submit("a1", "a2", "a3", "a4")
 		r.wait()
-		assert.Equal(t, ms(0, 1000, 61_000, 62_000), r.Times())
+		assert.Equal(t, ms(0, 1000, 61_000, 62_000, 63_000), r.Times())
 	})
 }
 
@@ -43,7 +43,7 @@ func TestTheNextOrderedJobWaitsForTheOnDoneOfOneThatExpired(t *testing.T) {
 		r := newRig(t, pool.Config[string]{
 			Workers: 8, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), MaxAge: time.Minute, Keys: orderedKeys,
 			OnDone: func(string, error) { time.Sleep(time.Second) },
-		}, throttleOnce("a1", 0))
+		}, answering("a1", errBroken))
 		r.submit("a1")
 		time.Sleep(30 * time.Second)
 		r.submit("a2")
@@ -68,7 +68,7 @@ func TestOrderIsThatOfFallingDueAndPriorityRanksOnlyKeys(t *testing.T) {
 
 func TestRemovingAnOrderedRetryLetsTheNextJobGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), Keys: orderedKeys}, throttleOnce("a1", 0))
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), Keys: orderedKeys}, answering("a1", errBroken))
 		r.submit("a1", "a2")
 		time.Sleep(time.Second)
 		r.Remove(func(job string) bool { return job == "a1" })
@@ -80,7 +80,7 @@ func TestRemovingAnOrderedRetryLetsTheNextJobGo(t *testing.T) {
 func TestWhenShutdownHandsBackAnOrderedJobThoseBehindItGoToo(t *testing.T) {
 	for _, failsBeforeShutdown := range []bool{true, false} {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, pool.Config[string]{Workers: 2, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), Keys: orderedKeys}, throttleOnce("a1", 0))
+			r := newRig(t, pool.Config[string]{Workers: 2, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour), Keys: orderedKeys}, answering("a1", errBroken))
 			r.Pause()
 			r.submit("a1", "b1", "a2", "b2", "a3")
 			require.NoError(t, r.SubmitAt(t.Context(), "a4", time.Now().Add(time.Second)))

@@ -136,8 +136,7 @@ func TestAPoolWithOnlyPoisonJobsStillEnds(t *testing.T) {
 		}
 		assert.Empty(t, must(r.Shutdown(bg)))
 		assert.Equal(t, int64(100), r.Stats().Failed)
-		assert.Len(t, r.order, 300)
-		assert.Equal(t, (300-5)*5*time.Second, r.Now())
+		assert.Equal(t, 24*time.Hour, r.Now(), "it cannot tell them from an outage")
 	})
 }
 

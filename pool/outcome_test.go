@@ -81,7 +81,7 @@ func TestThrottledHoldsThePoolAndThenReleasesOnlyTheBurst(t *testing.T) {
 
 func TestThrottledHoldsEvenOnTheLastAttempt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1}, throttleOnce("a", time.Second))
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1}, throttleOnce("a", time.Second))
 		require.ErrorIs(t, r.Do(t.Context(), "a"), errBroken)
 		require.NoError(t, r.Do(t.Context(), "b"))
 		assert.Equal(t, ms(0, 1000), r.Times())

@@ -42,7 +42,6 @@ type Pool[T any] struct {
 	unreported int   // jobs in reports
 
 	stalled     bool // nothing is to start: Restore has yet to finish, or ForEach has failed
-	starved     bool // a stream can supply no more jobs for a batch
 	left        []leftover[T]
 	idleWaiters []idleWaiter
 	nested      map[*caller[T]]struct{} // handlers that wait in Do

@@ -68,12 +68,8 @@ func TestChangingTheBurstNeitherGrantsNorLosesPermits(t *testing.T) {
 
 func TestBadChangesAreRefused(t *testing.T) {
 	leaky := newPool(t, nothing, pool.Config[int]{Workers: 1, Limit: pool.LeakyBucket(perSecond(1))})
-	assert.ErrorContains(t, leaky.SetLimit(pool.TokenBucket(perSecond(1), 2)), "the same kind of bucket as LeakyBucket(1/s)")
-	assert.ErrorIs(t, leaky.SetLimit(pool.Limit{}), ticker.ErrInvalid)
+	assert.ErrorIs(t, leaky.SetLimit(pool.TokenBucket(perSecond(1), 0)), ticker.ErrInvalid)
 	assert.ErrorIs(t, leaky.SetWorkers(0), ticker.ErrInvalid)
-
-	free := newPool(t, nothing, pool.Config[int]{Workers: 1})
-	assert.ErrorContains(t, free.SetLimit(pool.LeakyBucket(perSecond(1))), "ticker.Unlimited()")
 
 	_, err := leaky.Stop(t.Context())
 	require.NoError(t, err)

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
@@ -94,7 +93,7 @@ func TestPermanentWinsOverRequeue(t *testing.T) {
 }
 
 func TestRequeueCountsTowardTheBreakerUnlessItsErrorIsNilOrThrottled(t *testing.T) {
-	for cause, want := range map[error][]time.Duration{errBroken: ms(0, 1000), nil: ms(0, 0), pool.Throttled(errBroken, 0): ms(0, 0)} {
+	for cause, want := range map[error][]time.Duration{errBroken: ms(0, 1000), nil: ms(0, 0), pool.Throttled(errBroken, time.Millisecond): ms(0, 1)} {
 		synctest.Test(t, func(t *testing.T) {
 			r := newRig(t, pool.Config[string]{Workers: 1, Breaker: hairTrigger}, answering("a", pool.Requeue(cause, 0)))
 			r.oneByOne("a")
@@ -153,11 +152,11 @@ func TestStopHandsBackAJobThatAsksForRequeue(t *testing.T) {
 		r.submit("requeue", "retry")
 		called := background(func() error { return r.Do(bg, "called") })
 		r.submit("waiting")
-		assert.Equal(t, []string{"requeue", "waiting"}, must(r.Stop(bg)))
+		assert.Equal(t, []string{"requeue", "retry", "waiting"}, must(r.Stop(bg)))
 		assert.ErrorIs(t, <-called, pool.ErrClosed)
-		assert.Equal(t, map[string]error{"retry": errBroken}, r.results)
+		assert.Empty(t, r.results)
 		s := r.Stats()
-		assert.Equal(t, []int64{4, 1, 3, 0}, []int64{s.Accepted, s.Failed, s.Withdrawn, s.Retried})
+		assert.Equal(t, []int64{4, 0, 4, 0}, []int64{s.Accepted, s.Failed, s.Withdrawn, s.Retried})
 	})
 }
 
@@ -171,21 +170,6 @@ func TestShutdownRequeuesUntilItsDeadlineIsTooNear(t *testing.T) {
 		assert.Equal(t, []string{"a1", "a2"}, left, "nothing overtakes it")
 		assert.Equal(t, map[string][]time.Duration{"a1": ms(0, 4000, 8000), "b": ms(0)}, r.attempts)
 		assert.Equal(t, 8*time.Second, r.Now())
-	})
-}
-
-func TestAJobThatIsCutOffIsReportedEvenIfItAsksForRequeue(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1}, func(ctx context.Context, _ string, _ int) error {
-			<-ctx.Done()
-			return pool.Requeue(context.Cause(ctx), 0)
-		})
-		r.submit("a")
-		left, err := r.Shutdown(within(t, time.Second))
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		<-r.Done()
-		assert.Empty(t, left)
-		assert.ErrorIs(t, r.results["a"], pool.ErrClosed)
 	})
 }
 

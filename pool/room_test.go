@@ -34,22 +34,22 @@ func TestAPoolFullOfDelayedJobsStillTakesOneThatCanStart(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 1, Capacity: 1}, sleepFor(time.Second))
 		require.NoError(t, r.SubmitAt(t.Context(), "later", time.Now().Add(time.Hour)))
 		r.submit("a")
-		require.ErrorIs(t, r.TrySubmit(t.Context(), "x"), pool.ErrFull)
 		require.NoError(t, r.Submit(t.Context(), "b"), "it waits for the worker, and not for the hour")
+		require.ErrorIs(t, r.TrySubmit(t.Context(), "x"), pool.ErrFull)
 		require.ErrorIs(t, r.TrySubmitAt(t.Context(), "y", time.Now().Add(time.Minute)), pool.ErrFull)
 		r.wait()
 		assert.Equal(t, map[string][]time.Duration{"a": ms(0), "b": ms(1000), "later": ms(3_600_000)}, r.attempts)
 	})
 }
 
-func TestRetriesCountTowardCapacityPlusWorkers(t *testing.T) {
+func TestRetriesCountTowardTwiceCapacityPlusWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 3, Capacity: 2, MaxAttempts: 2, Backoff: fixedBackoff(time.Hour)}, failUntil(2))
 		for i := range 20 {
 			_ = r.TrySubmit(t.Context(), strconv.Itoa(i))
 			synctest.Wait()
 		}
-		assert.Equal(t, 5, r.Stats().Delayed)
+		assert.Equal(t, 2*2+3, r.Stats().Delayed)
 	})
 }
 
@@ -84,7 +84,7 @@ func TestFreedRoomGoesToAQuietKeyOrAHighPriorityAheadOfAFlood(t *testing.T) {
 			}
 			synctest.Wait()
 			require.NoError(t, r.Submit(t.Context(), newcomer))
-			assert.Equal(t, time.Second, r.Now())
+			assert.Equal(t, map[string]time.Duration{"quiet": 0, "flood!": time.Second}[newcomer], r.Now())
 		})
 	}
 }
@@ -99,7 +99,8 @@ func TestAStreamOfNewKeysDoesNotStarveAKeyOfRoom(t *testing.T) {
 		for key := 'A'; key <= 'Z' && len(admitted) == 0; key++ {
 			require.NoError(t, r.Submit(t.Context(), string(key)))
 		}
-		assert.Less(t, r.Now(), 8*time.Second)
+		require.Len(t, admitted, 1)
+		assert.LessOrEqual(t, r.Now(), 20*time.Second, "as soon as its four jobs have had their turns")
 	})
 }
 

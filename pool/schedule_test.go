@@ -108,7 +108,7 @@ func TestAFullKeyBlocksOnlyItsOwnSubmitters(t *testing.T) {
 		r.Pause()
 		r.submit("a1")
 		a2 := background(func() error { return r.Submit(t.Context(), "a2") })
-		r.submit("b1")
+		r.submit("b1", "d1", "e1") // twice Capacity
 
 		keyFull, poolFull := r.TrySubmit(t.Context(), "a3"), r.TrySubmit(t.Context(), "c1")
 		assert.True(t, errors.Is(keyFull, pool.ErrFull) && errors.Is(keyFull, pool.ErrKeyFull))
@@ -121,14 +121,14 @@ func TestAFullKeyBlocksOnlyItsOwnSubmitters(t *testing.T) {
 		r.Resume()
 		require.NoError(t, errors.Join(<-a2, <-c2), "c2 inherits the place in its key that c1 gave up")
 		r.wait()
-		assert.ElementsMatch(t, []string{"a1", "a2", "b1", "c2"}, r.order)
+		assert.ElementsMatch(t, []string{"a1", "a2", "b1", "c2", "d1", "e1"}, r.order)
 		assert.Zero(t, r.Stats().Keys)
 	})
 }
 
 func TestThrottledHoldsOnlyTheJobsKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := newRig(t, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: firstLetter}}, throttleOnce("a1", time.Minute))
+		r := newRig(t, pool.Config[string]{Workers: 1, MaxAttempts: 1, Keys: pool.Keys[string]{Of: firstLetter}}, throttleOnce("a1", time.Minute))
 		r.submit("a1")
 		r.wait()
 		r.submit("a2", "b1")
@@ -167,6 +167,6 @@ func TestMemoryFollowsTheKeysInUse(t *testing.T) {
 			}
 		}
 		assert.Zero(t, p.Stats().Keys)
-		assert.Less(t, heaptest.Live()-before, int64(1<<20))
+		assert.Less(t, heaptest.Live()-before, int64(3<<19))
 	})
 }

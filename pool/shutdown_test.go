@@ -60,11 +60,12 @@ func TestShutdownDoesNotWaitOutAHoldThatOutlastsIt(t *testing.T) {
 	})
 }
 
-func TestAHandlerThatIsCutOffCanTellWhyAndIsReportedNotRetried(t *testing.T) {
+func TestAHandlerThatIsCutOffCanTellWhyAndIsHandedBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, pool.Config[string]{Workers: 2, Timeout: time.Hour, MaxAttempts: 3}, func(ctx context.Context, _ string, _ int) error {
 			<-ctx.Done()
-			return context.Cause(ctx)
+			assert.Equal(t, pool.ErrClosed, context.Cause(ctx))
+			return ctx.Err()
 		})
 		require.NoError(t, r.Submit(t.Context(), "running"))
 		running := background(func() error { return r.Do(t.Context(), "running Do") })
@@ -72,17 +73,17 @@ func TestAHandlerThatIsCutOffCanTellWhyAndIsReportedNotRetried(t *testing.T) {
 		r.submit("waiting")
 		left, err := r.Shutdown(within(t, time.Second))
 		assert.Equal(t, context.DeadlineExceeded, err)
-		assert.Equal(t, []string{"waiting"}, left)
+		assert.Equal(t, []string{"running", "waiting"}, left)
 		<-r.Done()
-		assert.Equal(t, map[string]error{"running": pool.ErrClosed}, r.results)
-		assert.Equal(t, pool.ErrClosed, <-running)
+		assert.Empty(t, r.results)
+		assert.ErrorIs(t, <-running, pool.ErrClosed)
 		assert.Equal(t, pool.ErrClosed, <-waiting)
 	})
 }
 
 func TestStopLetsRunningJobsFinishAndHandsBackTheRestInSubmissionOrder(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		cfg := pool.Config[string]{Workers: 1, MaxAttempts: 2, Priority: bangs, Keys: pool.Keys[string]{Of: firstLetter}}
+		cfg := pool.Config[string]{Workers: 1, Priority: bangs, Keys: pool.Keys[string]{Of: firstLetter}}
 		r := newRig(t, cfg, func(ctx context.Context, _ string, _ int) error {
 			time.Sleep(time.Second)
 			return cmp.Or(ctx.Err(), errBroken)

@@ -145,7 +145,7 @@ func (s *stream[In, Out]) setStuck(n int) {
 		p.lock()
 		defer p.unlock()
 		s.stuck += n
-		p.starved = s.stuck >= 2
+		p.jobs.SetStarved(s.stuck >= 2)
 	}
 }
 

@@ -131,7 +131,7 @@ func TestSubmitAtKeepsTimeAndOrderAndCountsAgainstCapacity(t *testing.T) {
 		require.NoError(t, r.SubmitAt(t.Context(), "a", soon))
 		require.NoError(t, r.SubmitAt(t.Context(), "b", soon.UTC()))
 		require.NoError(t, r.SubmitAt(t.Context(), "past", time.Time{}))
-		require.ErrorIs(t, r.TrySubmit(t.Context(), "x"), pool.ErrFull)
+		require.ErrorIs(t, r.TrySubmitAt(t.Context(), "x", soon), pool.ErrFull)
 		r.Resume()
 		r.wait()
 		assert.Equal(t, []string{"past", "a", "b", "last"}, r.order)
@@ -149,14 +149,14 @@ func TestSubmitAtTheEndOfTimeDoesNotWrapAround(t *testing.T) {
 	})
 }
 
-func TestSubmitAllocatesOnlyToCarryValues(t *testing.T) {
+func TestAJobAllocatesOnlyItsContext(t *testing.T) {
 	ran := make(chan struct{})
 	p := newPool(t, func(context.Context, int) error {
 		ran <- struct{}{}
 		return nil
 	}, pool.Config[int]{Workers: 1})
-	for want, ctx := range []context.Context{context.Background(), t.Context()} {
-		assert.EqualValues(t, want, testing.AllocsPerRun(1000, func() {
+	for _, ctx := range []context.Context{context.Background(), t.Context()} {
+		assert.EqualValues(t, 1, testing.AllocsPerRun(1000, func() {
 			if p.Submit(ctx, 1) == nil {
 				<-ran
 			}

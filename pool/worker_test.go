@@ -6,6 +6,7 @@ import (
 	"log"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -38,6 +39,7 @@ func testCrash(t *testing.T, where string, crash func()) {
 			crash()
 		}
 	}
+	var priced sync.Map
 	r := newRig(t, pool.Config[string]{
 		Workers:     2,
 		MaxAttempts: 2,
@@ -45,7 +47,11 @@ func testCrash(t *testing.T, where string, crash func()) {
 		OnDone:      func(job string, _ error) { at("OnDone", job[0] == 'x') },
 		Quotas: []pool.Quota[string]{{
 			Limiter: limiterFunc(func(_ context.Context, n int) error { at("Limiter", n == 2); return nil }),
-			Cost:    func(job string) int { at("Cost", job[0] == 'x'); return len(job) },
+			Cost: func(job string) int {
+				_, again := priced.Swap(job, true) // the first time is the submitter's
+				at("Cost", again)
+				return len(job)
+			},
 		}},
 	}, func(_ context.Context, job string, _ int) error {
 		if at("handler", job[0] == 'x'); job[0] == 'x' {

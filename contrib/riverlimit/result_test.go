@@ -71,3 +71,18 @@ func TestOnlyRefusalsOfOneJobAfterAnotherHoldTheKey(t *testing.T) {
 		assert.Len(t, shared.holds, 9, "the first after a success")
 	})
 }
+
+func TestMarksThatComeOutOfAPoolsDoDoNotSteerRiver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		inner, err := pool.New(func(context.Context, int) error { return pool.Throttled(nil, time.Hour) }, pool.Config[int]{Workers: 1, MaxAttempts: 1})
+		require.NoError(t, err)
+		result := inner.Do(t.Context(), 1)
+		_, err = inner.Stop(t.Context())
+		require.NoError(t, err)
+		require.ErrorAs(t, result, new(*pool.ThrottledError))
+
+		shared := &stub{}
+		assert.Equal(t, result, newRig(t, shared.config()).work(t.Context(), "a", 0, result))
+		assert.Empty(t, shared.holds)
+	})
+}

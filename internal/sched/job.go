@@ -249,6 +249,9 @@ func (j *Job) Born() time.Duration { return j.born }
 // Blocked reports whether j waits for room.
 func (j *Job) Blocked() bool { return j.stage == blocked }
 
+// InLine reports whether j waits for its turn to merge.
+func (j *Job) InLine() bool { return j.stage == merging && j.identity.busy != j }
+
 // Running reports whether j is in an attempt.
 func (j *Job) Running() bool { return j.stage == running }
 

@@ -690,6 +690,9 @@ func (s *Schedule) Free(j *Job) {
 		if s.backlog.vacate(j); j.identity != nil {
 			j.identity.admitted--
 		}
+	case merging:
+		j.identity.arrivals.Remove(&j.place)
+		j.identity.admitted--
 	case ended:
 		f.out--
 	}
@@ -860,8 +863,12 @@ func (s *Schedule) Reset(name string) {
 	}
 }
 
-// Hasten tells batches not to wait for more jobs: at all if starved is set, and while nothing is running if awaited is.
-func (s *Schedule) Hasten(starved, awaited bool) { s.starved, s.awaited = starved, awaited }
+// SetStarved says whether no more jobs can come until a batch has gone. Batches then do not wait for more.
+func (s *Schedule) SetStarved(starved bool) { s.starved = starved }
+
+// SetAwaited says whether someone is waiting for the pool to be idle. Batches then wait
+// for more jobs only while something is running.
+func (s *Schedule) SetAwaited(awaited bool) { s.awaited = awaited }
 
 // SetWorkers tells the schedule how many attempts the pool runs at once.
 func (s *Schedule) SetWorkers(n int) {
