@@ -28,6 +28,7 @@ type section struct {
 
 var sections = []section{
 	{"machine", machine},
+	{"jobs", configuredJobs},
 	{"pools", pools},
 	{"targets", targets},
 	{"top", topRate},

@@ -138,7 +138,7 @@ func (a *attempt) obey(v Verdict, status int) (hold time.Duration) {
 	hold = cfg.bounded(v.Wait)
 	switch {
 	case v.Refused && hold == 0:
-		hold = min(l.refused(a.call.id, a.refusals), cfg.MaxWait)
+		hold = min(l.refusals.Refused(a.call.id, a.refusals, l.search != nil), cfg.MaxWait)
 	case !v.Refused && status < http.StatusInternalServerError:
 		l.refusals.Served()
 	}

@@ -65,16 +65,6 @@ func (l *limit) waiting() (n int64) {
 	return n
 }
 
-// refused records a refusal that named no wait, and returns how long to hold the key. A
-// search runs into a few in a row and halves the rate for each, so it is spared the first
-// holds, which at a high rate would cost more than all its other mistakes. l.mu is held.
-func (l *limit) refused(call, began int64) (hold time.Duration) {
-	if hold = l.refusals.Refused(call, began); l.search != nil && hold <= time.Second {
-		return 0
-	}
-	return hold
-}
-
 // endOfHold returns when the last hold ends, or ended.
 func (l *limit) endOfHold() time.Time {
 	l.mu.Lock()

@@ -23,7 +23,7 @@ func adaptingWorkers(t *testing.T, far *farSide, timeout time.Duration) *pool.Po
 
 // adaptingRate returns a busy pool in front of far.
 func adaptingRate(t *testing.T, far *farSide, ceiling pool.Limit) *pool.Pool[string] {
-	p := farSides{"": far}.pool(t, pool.Config[string]{Workers: 32, Capacity: 32, MaxAttempts: 1, Limit: ceiling, AdaptRate: true})
+	p := farSides{"": far}.pool(t, pool.Config[string]{Workers: 32, Capacity: 32, Limit: ceiling, AdaptRate: true})
 	keepBusy(t, p, "")
 	return p
 }
@@ -253,7 +253,7 @@ func TestWhatAKeyLearnedIsKeptForTenIdleMinutes(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			far := &farSide{work: time.Second, slots: 8, limit: 20, burst: 5}
 			p := farSides{"": far}.pool(t, pool.Config[string]{
-				Workers: 50, Capacity: 50, MaxAttempts: 1, Keys: keys, Limit: pool.LeakyBucket(perSecond(100)), AdaptRate: true, AdaptWorkers: true,
+				Workers: 50, Capacity: 50, Keys: keys, Limit: pool.LeakyBucket(perSecond(100)), AdaptRate: true, AdaptWorkers: true,
 			})
 			stop := keepBusy(t, p, "")
 			time.Sleep(2 * time.Minute)

@@ -22,7 +22,7 @@ func (r *refusals) begin() (began int64) {
 func (r *refusals) refused(job, began int64) (hold time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.of.Refused(job, began)
+	return r.of.Refused(job, began, false)
 }
 
 func (r *refusals) served() {

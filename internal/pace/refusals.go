@@ -36,12 +36,15 @@ func (r *Refusals) Begin() (began int64) { return r.counted }
 
 // Refused records that a call was refused, and returns how long to hold the key, which
 // may be zero. job is any number that tells the key's jobs apart.
-func (r *Refusals) Refused(job, began int64) (hold time.Duration) {
+//
+// A key that is adapting runs into a few refusals in a row and halves its rate for each. So it
+// is spared the first two holds, which at a high rate would cost more than all its other mistakes.
+func (r *Refusals) Refused(job, began int64, adapting bool) (hold time.Duration) {
 	if began != r.counted || r.streak > 0 && job == r.last {
 		return 0
 	}
 	r.counted, r.last, r.streak = r.counted+1, job, r.streak+1
-	if r.streak == 1 {
+	if r.streak == 1 || adapting && r.streak <= 3 {
 		return 0
 	}
 	return refusalWait(r.streak - 1)

@@ -18,17 +18,26 @@ func TestARefusedJobBacksOffFromHalfASecondToAMinute(t *testing.T) {
 func TestOnlyRefusalsOfDifferentJobsInTurnHoldTheKey(t *testing.T) {
 	var r Refusals
 	together := r.Begin()
-	assert.Zero(t, r.Refused(1, together), "the first")
-	assert.Zero(t, r.Refused(2, together), "already on its way")
-	assert.Zero(t, r.Refused(1, r.Begin()), "the same job")
+	assert.Zero(t, r.Refused(1, together, false), "the first")
+	assert.Zero(t, r.Refused(2, together, false), "already on its way")
+	assert.Zero(t, r.Refused(1, r.Begin(), false), "the same job")
 
 	var holds []float64
 	for job := range int64(9) {
-		holds = append(holds, r.Refused(job+2, r.Begin()).Seconds())
+		holds = append(holds, r.Refused(job+2, r.Begin(), false).Seconds())
 	}
 	assert.Equal(t, []float64{0.5, 1, 2, 4, 8, 16, 32, 60, 60}, holds)
 
 	r.Served()
 	assert.False(t, r.Any())
-	assert.Zero(t, r.Refused(1, r.Begin()), "the first after a success")
+	assert.Zero(t, r.Refused(1, r.Begin(), false), "the first after a success")
+}
+
+func TestAKeyThatAdaptsIsSparedTheFirstHolds(t *testing.T) {
+	var r Refusals
+	var holds []float64
+	for job := range int64(5) {
+		holds = append(holds, r.Refused(job, r.Begin(), true).Seconds())
+	}
+	assert.Equal(t, []float64{0, 0, 0, 2, 4}, holds)
 }

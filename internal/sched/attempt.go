@@ -134,6 +134,9 @@ func (o *Outcome) decide(s *state, j *Job, outage bool) {
 	}
 	o.Retry = true
 	switch {
+	case o.Result == Refused && o.Hold == 0 && s.AdaptRate && h.refusals == 1 && j.flow.size < 2:
+		// The search has slowed down already, and with no other job a long wait would leave the rate unused.
+		o.Delay = max(o.Delay, pace.Backoff(1))
 	case o.Result == Refused && o.Hold == 0:
 		o.Delay = max(o.Delay, pace.RefusalBackoff(h.refusals))
 	case !o.Requeued:

@@ -74,7 +74,7 @@ func (s *server) end(c *Config, now time.Duration, v *visit, r *report) (outage 
 		}
 	}
 	if r.unnamed && r.result != Succeeded {
-		r.hold = max(r.hold, s.refusals.Refused(r.job, v.refusals))
+		r.hold = max(r.hold, s.refusals.Refused(r.job, v.refusals, c.AdaptRate))
 	}
 	if r.hold > 0 {
 		s.heldUntil = max(s.heldUntil, pace.Add(now, r.hold))
