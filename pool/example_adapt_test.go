@@ -16,7 +16,7 @@ func ExampleConfig_adaptRate() {
 	server := must(ticker.NewMeter(ticker.Per(200, time.Second), 10))
 	p := must(pool.New(func(context.Context, int) error {
 		if !server.Allow() {
-			return pool.Requeue(pool.Throttled(errors.New("429"), 0), 0)
+			return pool.Throttled(errors.New("429"), 0)
 		}
 		return nil
 	}, pool.Config[int]{Workers: 4, Limit: pool.LeakyBucket(ticker.Per(2000, time.Second)), AdaptRate: true}))

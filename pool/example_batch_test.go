@@ -23,7 +23,7 @@ func ExampleNewBatched() {
 	for _, row := range []string{"a", "b", "c", "d", "e"} {
 		check(p.Submit(bg, row))
 	}
-	must(p.Shutdown(bg)) // sends the last batch without waiting for company
+	must(p.Shutdown(bg)) // sends the last batch without waiting for more
 	// Output:
 	// insert [a b c]
 	// insert [d e]

@@ -9,33 +9,23 @@ import (
 	"github.com/drip/drip/pool"
 )
 
-// The server is down for three calls. Two failures open the breaker, and the newest
-// jobs go as probes, one each cooldown. When one succeeds, the rest go on.
+// The server is down for four calls. Two failures open the breaker, and then one job goes
+// each cooldown, as a probe. When one succeeds the rest go on, and none has been lost.
 func ExampleBreaker() {
 	calls := 0
-	p := must(pool.New(func(_ context.Context, job string) error {
-		if calls++; calls <= 3 {
-			fmt.Println(job, "failed")
+	p := must(pool.New(func(context.Context, string) error {
+		if calls++; calls <= 4 {
 			return errors.New("connection refused")
 		}
-		fmt.Println(job, "sent")
 		return nil
 	}, pool.Config[string]{
 		Workers:     1,
 		MaxAttempts: 2,
-		Backoff:     func(string, int, error) time.Duration { return 0 },
 		Breaker:     pool.Breaker{Failures: 2, Cooldown: 10 * time.Millisecond},
 	}))
 	runAll(p, "a", "b", "c", "d", "e")
-	// Output:
-	// a failed
-	// b failed
-	// e failed
-	// d sent
-	// c sent
-	// a sent
-	// b sent
-	// e sent
+	fmt.Println(p.Stats().Succeeded, "jobs succeeded, in", calls, "calls")
+	// Output: 5 jobs succeeded, in 9 calls
 }
 
 // A job can poll for as long as it takes, though it has only one attempt.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -90,4 +91,60 @@ func ExamplePool_RefreshKey() {
 	// Output:
 	// acme:at once
 	// acme:not in an hour
+}
+
+// While both have jobs waiting, the paid plan gets three turns for each of the trial's.
+func ExampleKeys_weight() {
+	turns := map[string]int{}
+	p := must(pool.New(func(_ context.Context, plan string) error {
+		if turns["paid"]+turns["trial"] < 40 {
+			turns[plan]++
+		}
+		return nil
+	}, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{
+		Of:     func(plan string) string { return plan },
+		Weight: func(plan string) int { return map[string]int{"paid": 3, "trial": 1}[plan] },
+	}}))
+	runAll(p, slices.Repeat([]string{"trial", "paid"}, 100)...)
+	fmt.Println("the first 40 turns:", turns)
+	// Output: the first 40 turns: map[paid:30 trial:10]
+}
+
+// Every customer's jobs go to one vendor, so when it refuses one, all of them wait.
+func ExampleKeys_sharedServer() {
+	p := must(pool.New(func(_ context.Context, job string) error {
+		fmt.Println("trying", job)
+		return pool.Throttled(errors.New("429"), time.Hour)
+	}, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: customerOf, SharedServer: true}}))
+	must(p.SubmitAll(bg, []string{"acme:paid", "globex:paid"}))
+
+	deadline, cancel := context.WithTimeout(bg, time.Minute)
+	defer cancel()
+	left, _ := p.Shutdown(deadline)
+	fmt.Println("left:", left)
+	// Output:
+	// trying acme:paid
+	// left: [acme:paid globex:paid]
+}
+
+// A customer's endpoint asks for an hour's wait, and then they say that it is mended.
+func ExamplePool_ResetKey() {
+	var mended atomic.Bool
+	p := must(pool.New(func(ctx context.Context, event string) error {
+		if !mended.Load() {
+			return pool.Throttled(errors.New("429"), time.Hour)
+		}
+		return printJob(ctx, event)
+	}, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{Of: customerOf}}))
+	deadline, cancel := context.WithTimeout(bg, time.Minute)
+	defer cancel()
+	fmt.Println("delivered:", p.Do(deadline, "acme:created") == nil)
+	check(p.Submit(bg, "acme:paid"))
+
+	mended.Store(true)
+	p.ResetKey("acme")
+	must(p.Shutdown(deadline))
+	// Output:
+	// delivered: false
+	// acme:paid
 }

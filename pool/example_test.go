@@ -62,6 +62,26 @@ func Example() {
 	// [] <nil>
 }
 
+// One job's failure stops no other, and Run returns those that did not succeed.
+func ExampleRun() {
+	failed, err := pool.Run(bg, []string{"ann@example.com", "bob", "eve@example.com"}, func(_ context.Context, to string) error {
+		if !strings.Contains(to, "@") {
+			return pool.Permanent(errors.New("not an address"))
+		}
+		fmt.Println("sent to", to)
+		return nil
+	}, pool.Config[string]{Workers: 1, Limit: pool.LeakyBucket(ticker.Per(100, time.Second)), MaxAttempts: 3})
+	for _, f := range failed {
+		fmt.Printf("%s: %v\n", f.Job, f.Err)
+	}
+	fmt.Println("all succeeded:", err == nil)
+	// Output:
+	// sent to ann@example.com
+	// sent to eve@example.com
+	// bob: not an address
+	// all succeeded: false
+}
+
 func Example_retries() {
 	attempts := 0
 	p := must(pool.New(func(context.Context, string) error {
@@ -115,25 +135,87 @@ func ExampleKeys() {
 	// big 3
 }
 
-// An API allows 500 requests and 90,000 tokens a minute, and tells the true cost afterwards.
+// An API allows 500 requests and 90,000 tokens in any minute.
 func ExampleQuota() {
 	requests := must(ticker.NewWindow(500, time.Minute))
 	tokens := must(ticker.NewWindow(90_000, time.Minute))
-	estimate := func(prompt string) int { return len(prompt) + 1000 }
-
-	p := must(pool.New(func(_ context.Context, prompt string) error {
-		used := 250 // from the response
-		tokens.Adjust(used - estimate(prompt))
-		return nil
-	}, pool.Config[string]{
-		Workers: 8,
-		Quotas:  []pool.Quota[string]{{Limiter: requests}, {Limiter: tokens, Cost: estimate}},
+	p := must(pool.New(printJob, pool.Config[string]{
+		Workers: 1,
+		Quotas: []pool.Quota[string]{
+			{Name: "requests", Limiter: requests},
+			{Name: "tokens", Limiter: tokens, Cost: func(prompt string) int { return len(prompt) + 1000 }},
+		},
 	}))
 	runAll(p, "one prompt", "another")
+	_, all := tokens.TryN(90_000 - 1010 - 1007)
+	fmt.Println("the rest of the tokens:", all, "and one more:", tokens.Allow())
+	// Output:
+	// one prompt
+	// another
+	// the rest of the tokens: true and one more: false
+}
 
-	_, ok := tokens.TryN(90_000 - 2*250)
-	fmt.Println(ok, tokens.Allow())
-	// Output: true false
+// A vendor allows two reports a month, counted in UTC. The third waits for the first of the next.
+func ExampleQuota_calendar() {
+	month := must(ticker.NewCalendar(2, ticker.Monthly(time.UTC)))
+	p := must(pool.New(printJob, pool.Config[string]{
+		Workers: 1,
+		Quotas:  []pool.Quota[string]{{Name: "monthly", Limiter: month}},
+	}))
+	check(p.Do(bg, "sales"))
+	check(p.Do(bg, "stock"))
+	check(p.Submit(bg, "payroll"))
+	fmt.Println("left:", must(p.Stop(bg)))
+	// Output:
+	// sales
+	// stock
+	// left: [payroll]
+}
+
+// Only one export runs at a time. Other jobs cost no slot, so they have the rest of the workers.
+func ExampleCap() {
+	started, finish := make(chan string), make(chan struct{})
+	p := must(pool.New(func(_ context.Context, job string) error {
+		started <- job
+		<-finish
+		return nil
+	}, pool.Config[string]{Workers: 8, Keys: pool.Keys[string]{Of: customerOf}, Caps: []pool.Cap[string]{{
+		Name:  "exports",
+		Slots: must(ticker.NewSlots(func(string) int { return 1 })),
+		Cost:  func(job string) int { return strings.Count(job, ":export") },
+	}}}))
+	check(p.Submit(bg, "acme:export"))
+	fmt.Println(<-started)
+	check(p.Submit(bg, "globex:export"))
+	check(p.Submit(bg, "initech:lookup"))
+	fmt.Println(<-started)
+	close(finish)
+	fmt.Println(<-started)
+	must(p.Shutdown(bg))
+	// Output:
+	// acme:export
+	// initech:lookup
+	// globex:export
+}
+
+// Waits tells which of a pool's limits is the one to raise.
+func ExamplePool_Waits() {
+	p := must(pool.New(printJob, pool.Config[string]{
+		Workers: 8,
+		Limit:   pool.LeakyBucket(ticker.Per(100, time.Second)),
+		Quotas:  []pool.Quota[string]{{Name: "hourly", Limiter: must(ticker.NewWindow(1, time.Hour))}},
+	}))
+	check(p.Do(bg, "first"))
+	check(p.Submit(bg, "second"))
+	for _, w := range p.Waits() {
+		if w.Keys > 0 {
+			fmt.Println("waiting for", w.Reason)
+		}
+	}
+	must(p.Stop(bg))
+	// Output:
+	// first
+	// waiting for quota hourly
 }
 
 func ExampleMap() {
@@ -163,16 +245,21 @@ func ExamplePermanent() {
 	// Output: no such address after 0 retries
 }
 
+// A refusal holds the pool for as long as the server asks, and costs the job no attempt.
 func ExampleThrottled() {
-	p := must(pool.New(func(context.Context, string) error {
-		return pool.Throttled(errors.New("429"), time.Hour)
+	calls := 0
+	p := must(pool.New(func(ctx context.Context, job string) error {
+		if calls++; calls == 1 {
+			fmt.Println(job, "is refused")
+			return pool.Throttled(errors.New("429"), 20*time.Millisecond)
+		}
+		return printJob(ctx, job)
 	}, pool.Config[string]{Workers: 1}))
-	fmt.Println(p.Do(bg, "first"))
-	check(p.Submit(bg, "second")) // the pool is held, so this waits
-	fmt.Println(p.Stop(bg))
-	// Output:
-	// throttled for 1h0m0s: 429
-	// [second] <nil>
+	runAll(p, "first", "second")
+	// Unordered output:
+	// first is refused
+	// first
+	// second
 }
 
 func ExamplePanicError() {
@@ -208,6 +295,24 @@ func ExamplePool_TrySubmit() {
 	// first
 }
 
+// After an error, jobs[n:] were not accepted, and are still the caller's.
+func ExamplePool_SubmitAll() {
+	p := must(pool.New(printJob, pool.Config[string]{Workers: 1, Keys: pool.Keys[string]{
+		Of: customerOf,
+		Limit: func(customer string) pool.Limit { // the zero Limit refuses a job
+			return map[string]pool.Limit{"acme": pool.LeakyBucket(ticker.Unlimited())}[customer]
+		},
+	}}))
+	jobs := []string{"acme:created", "acme:paid", "nobody:paid", "acme:shipped"}
+	n, err := p.SubmitAll(bg, jobs)
+	must(p.Shutdown(bg))
+	fmt.Println("not accepted:", jobs[n:], errors.Is(err, ticker.ErrInvalid))
+	// Output:
+	// acme:created
+	// acme:paid
+	// not accepted: [nobody:paid acme:shipped] true
+}
+
 func ExamplePool_SubmitAt() {
 	p := must(pool.New(printJob, pool.Config[string]{Workers: 1}))
 	check(p.SubmitAt(bg, "tomorrow", time.Now().Add(24*time.Hour)))
@@ -235,15 +340,24 @@ func ExamplePool_Remove() {
 	// paid 1
 }
 
+// Any limit can replace any other, for jobs that are already waiting too.
 func ExamplePool_SetLimit() {
 	p := must(pool.New(printJob, pool.Config[string]{Workers: 1, Limit: pool.LeakyBucket(ticker.Per(1, time.Hour))}))
 	check(p.Do(bg, "at once"))
 	check(p.Submit(bg, "not in an hour"))
-	check(p.SetLimit(pool.LeakyBucket(ticker.Per(100, time.Second))))
+
+	check(p.SetLimit(pool.TokenBucket(ticker.Per(100, time.Second), 20)))
+	check(p.WaitIdle(bg))
+	fmt.Println(p.Stats().Rate)
+
+	check(p.SetLimit(pool.Limit{}))
+	fmt.Println(p.Stats().Rate)
 	must(p.Shutdown(bg))
 	// Output:
 	// at once
 	// not in an hour
+	// 100/s
+	// unlimited
 }
 
 // On SIGTERM, work until a soft deadline, let running jobs finish until a hard one, and save the rest.
