@@ -67,7 +67,9 @@ func (a *attempt[T]) readOutcomes() {
 			m = readMarks(err).within(whole)
 		}
 		a.results[i].err, a.results[i].cause, a.results[i].closing = err, m.cause, errors.Is(err, ErrClosed)
-		a.Outcomes[i] = m.outcome(len(a.jobs) > 1 && !divided)
+		if a.Outcomes[i] = m.outcome(len(a.jobs) > 1 && !divided); a.Outcomes[i].Split {
+			a.results[i].cause = &sealedError{m.cause} // or a job that ends before its half goes would seem to be the bad one
+		}
 		a.TimedOut = a.TimedOut || m.timedOut
 	}
 }

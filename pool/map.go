@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"iter"
-	"math"
 
 	"github.com/drip/drip/internal/invalid"
 )
@@ -16,10 +15,15 @@ import (
 // reads in from another goroutine, at most Capacity + Workers items ahead, and
 // every item it reads gets a Result. If ctx ends before the input does, or the
 // input panics, the last Result carries that error; its In is zero if there was
-// no item to attach it to.
+// no item to attach it to. An item that was not seen through has an error that
+// matches ctx's, as has any whose call fails once ctx has ended, unless by
+// [Permanent] or a panic.
 //
 // Breaking out of the loop cancels the rest. The loop ends only when fn and in
 // have returned, so an input that can block for long needs its own way to end.
+//
+// To feed one stream with another, give the second context.WithoutCancel(ctx). It
+// then takes every result of the first, and ends when that does.
 func Map[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, In) (Out, error),
 	cfg Config[In],
 ) (iter.Seq[Result[In, Out]], error) {
@@ -39,7 +43,8 @@ func MapUnordered[In, Out any](ctx context.Context, in iter.Seq[In], fn func(con
 // of results fails that batch for good.
 //
 // It reads at most Capacity + Workers × MaxSize items ahead. A batch does not wait out
-// MaxWait when the input has ended, or when no more of it may be read.
+// MaxWait when the input has ended, or when the read-ahead is full and the loop has no
+// result to go on with.
 func MapBatched[In, Out any](ctx context.Context, in iter.Seq[In], fn func(context.Context, []In) ([]Out, error),
 	b BatchConfig[In], cfg Config[In],
 ) (iter.Seq[Result[In, Out]], error) {
@@ -93,12 +98,14 @@ func newStream[In, Out any](ctx context.Context, in iter.Seq[In], fn mapper[In, 
 	if err != nil {
 		return nil, err
 	}
+	step := int64(b.MaxSize)
+	ahead := int64(settings.Capacity) + int64(settings.Workers)*step
+	if !cfg.Shed { // the read-ahead bounds the pool, and a smaller Capacity would only keep batches from filling
+		settings.Capacity = max(settings.Capacity, b.MaxSize)
+	}
 	return func(yield func(Result[In, Out]) bool) {
-		s := stream[In, Out]{
-			ordered:  ordered,
-			window:   make(chan struct{}, settings.Capacity+min(settings.Workers, math.MaxInt32/b.MaxSize)*b.MaxSize),
-			progress: make(chan struct{}, 1),
-		}
+		s := stream[In, Out]{ordered: ordered, step: step, progress: make(chan struct{}, 1), room: make(chan struct{}, 1)}
+		s.mayRead.Store(ahead)
 		s.run(ctx, in, fn, settings, yield)
 	}, nil
 }

@@ -83,8 +83,8 @@ func (e *requeueError) Error() string {
 func (e *requeueError) Unwrap() error { return e.err }
 
 // Split says that something in the batch, or its size, was refused. Its two halves go
-// on their own, and no attempt is counted. For a single job it is [Permanent].
-// It returns nil for nil.
+// on their own, and no attempt is counted, even if err is marked [Permanent]. For a
+// single job it is Permanent. It returns nil for nil.
 func Split(err error) error {
 	if err == nil {
 		return nil
@@ -96,7 +96,16 @@ type splitError struct{ err error }
 
 func (e *splitError) Error() string { return e.err.Error() }
 
-func (e *splitError) Unwrap() error { return e.err }
+func (e *splitError) Is(target error) bool { return errors.Is(e.err, target) }
+
+// As hides a Permanent in the cause, which is true of some job in the batch but not of each.
+func (e *splitError) As(target any) bool {
+	switch target.(type) {
+	case **permanentError, *interface{ Permanent() bool }:
+		return false
+	}
+	return errors.As(e.err, target)
+}
 
 // PerJob is what a batch's handler returns to give each job a result of its own:
 // errs[i] is that of the batch's i'th job. It never returns nil, and it is found

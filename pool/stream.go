@@ -23,9 +23,16 @@ type stream[In, Out any] struct {
 	ctx      context.Context
 	pool     *Pool[In]
 	ordered  bool
-	window   chan struct{} // has a token for each item that is being read, or has yet to be yielded
 	progress chan struct{} // signalled after an item is done or posted, and at the end
-	stuck    int           // how many of the reader and the loop are waiting; the pool's lock guards it
+
+	// The loop makes room a batch at a time, or a slow one would be fed by batches of one.
+	step    int64
+	mayRead atomic.Int64  // items, since the start
+	room    chan struct{} // signalled after mayRead has grown
+
+	// The pool's lock guards these, and they are kept only if batches wait to fill.
+	fullAt  int64          // how many items had been read when the reader last ran out of room
+	awaited *item[In, Out] // that the loop last had to wait for
 
 	mu       sync.Mutex
 	posted   []*item[In, Out] // as they are read if ordered, and otherwise as they are done
@@ -33,12 +40,16 @@ type stream[In, Out any] struct {
 	cutShort error            // why the reader did not reach the end of the input
 }
 
+// inputEnded is a stream's fullAt once there is nothing more to read.
+const inputEnded = -1
+
 // An item is its job's caller, and the receiver of its result.
 type item[In, Out any] struct {
 	Result[In, Out]
 	stream *stream[In, Out]
 	caller caller[In]
 	done   atomic.Bool // if the stream is ordered
+	late   bool        // it failed after the context had ended
 }
 
 func (it *item[In, Out]) receive(box receiver, err error) {
@@ -46,13 +57,26 @@ func (it *item[In, Out]) receive(box receiver, err error) {
 	if from, ok := box.(*item[In, Out]); ok && from != it {
 		it.Out = from.Out
 	}
-	it.Err = err
+	it.Err, it.late = err, err != nil && s.ctx.Err() != nil
 	if s.ordered {
 		it.done.Store(true)
 	} else if first := s.post(it); !first {
 		return // the loop has been signalled already
 	}
 	pace.Signal(s.progress)
+}
+
+// result returns what to yield. A call that was cut off may return any error, and whoever
+// keeps a checkpoint has to tell that from a failure of the item's own.
+func (it *item[In, Out]) result() Result[In, Out] {
+	r, ctx := it.Result, it.stream.ctx
+	if r.Err != nil {
+		r.Err = resultIn(ctx, r.Err)
+	}
+	if it.late && !errors.Is(r.Err, ctx.Err()) && !has[*permanentError](r.Err) && !has[*PanicError](r.Err) {
+		r.Err = after(ctx.Err(), r.Err)
+	}
+	return r
 }
 
 func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn mapper[In, Out],
@@ -87,7 +111,7 @@ func (s *stream[In, Out]) run(ctx context.Context, in iter.Seq[In], fn mapper[In
 func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
 	var cutShort error
 	defer func() {
-		s.setStuck(2)                             // nothing more is coming, whatever the loop does
+		s.hasten(func() { s.fullAt = inputEnded })
 		_ = s.pool.WaitIdle(context.Background()) // with no deadline it cannot fail
 		s.mu.Lock()
 		s.over, s.cutShort = true, cutShort
@@ -96,9 +120,10 @@ func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
 		close(done)
 	}()
 	guard(func() {
-		if s.makeRoom() {
+		if n := int64(0); s.awaitRoom(n) {
 			for value := range in {
-				if s.submit(value); !s.makeRoom() {
+				s.submit(value)
+				if n++; !s.awaitRoom(n) {
 					break
 				}
 			}
@@ -107,15 +132,15 @@ func (s *stream[In, Out]) read(in iter.Seq[In], done chan<- struct{}) {
 	}, func(crash *PanicError) { cutShort = crash })
 }
 
-// makeRoom waits until another item may be read. It reports false if the context ends first.
-func (s *stream[In, Out]) makeRoom() bool {
-	if !pace.Signal(s.window) {
-		s.setStuck(1)
-		defer s.setStuck(-1)
+// awaitRoom waits until more than n items may be read. It reports false if the context ends first.
+func (s *stream[In, Out]) awaitRoom(n int64) bool {
+	for n == s.mayRead.Load() && s.ctx.Err() == nil {
+		s.hasten(func() { s.fullAt = n })
 		select {
-		case s.window <- struct{}{}:
+		case <-s.room:
 		case <-s.ctx.Done():
 		}
+		s.hasten(func() {})
 	}
 	return s.ctx.Err() == nil
 }
@@ -138,21 +163,15 @@ func (s *stream[In, Out]) submit(value In) {
 	}, func(crash *PanicError) { it.receive(nil, crash) })
 }
 
-// setStuck counts the reader or the loop in or out of waiting. While both wait, no
-// item can come until a batch has gone, so batches do not wait for more.
-func (s *stream[In, Out]) setStuck(n int) {
+// hasten makes a change, and then tells the pool whether batches wait for more in vain. They do
+// if the input has ended, or if the reader waits for the loop while the loop waits for the pool.
+func (s *stream[In, Out]) hasten(change func()) {
 	if p := s.pool; p.cfg.batch.MaxWait > 0 {
 		p.lock()
 		defer p.unlock()
-		s.stuck += n
-		p.jobs.SetStarved(s.stuck >= 2)
+		change()
+		p.jobs.SetStarved(s.fullAt == inputEnded || s.fullAt == s.mayRead.Load() && s.awaited != nil && !s.awaited.done.Load())
 	}
-}
-
-func (s *stream[In, Out]) awaitProgress() {
-	s.setStuck(1)
-	<-s.progress
-	s.setStuck(-1)
 }
 
 // post hands it to the loop, and reports whether it is the first since the loop last looked.
@@ -165,29 +184,30 @@ func (s *stream[In, Out]) post(it *item[In, Out]) (first bool) {
 
 func (s *stream[In, Out]) deliver(yield func(Result[In, Out]) bool) {
 	var items []*item[In, Out]
-	var last error
-	for over := false; !over; {
+	var last Result[In, Out]
+	for over, owed := false, int64(0); !over; {
 		s.mu.Lock()
 		items, s.posted, over = s.posted, items[:0], s.over
 		s.mu.Unlock()
 		if len(items) == 0 && !over {
-			s.awaitProgress()
+			<-s.progress
 		}
 		for i, it := range items {
 			for s.ordered && !it.done.Load() {
-				s.awaitProgress()
+				s.hasten(func() { s.awaited = it })
+				<-s.progress
 			}
-			if it.Err != nil {
-				it.Err = resultIn(s.ctx, it.Err)
-			}
-			items[i], last = nil, it.Err
-			if !yield(it.Result) {
+			if items[i], last = nil, it.result(); !yield(last) {
 				return
 			}
-			<-s.window
+			if owed++; owed == s.step {
+				s.mayRead.Add(owed)
+				pace.Signal(s.room)
+				owed = 0
+			}
 		}
 	}
-	if s.cutShort != nil && !errors.Is(last, s.cutShort) {
+	if s.cutShort != nil && !errors.Is(last.Err, s.cutShort) {
 		yield(Result[In, Out]{Err: s.cutShort})
 	}
 }

@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"iter"
+	"runtime"
 	"slices"
 	"strconv"
 	"testing"
@@ -71,20 +72,62 @@ func TestMapUnorderedGivesEveryItemAResultWhenTheContextEnds(t *testing.T) {
 	})
 }
 
-func TestACrashWhileClassifyingIsThatItemsResultAlone(t *testing.T) {
-	for name, stream := range streams {
-		for how, crash := range crashes {
-			got := byInput(stream(t.Context(), t, upTo(3), double, pool.Config[int]{Workers: 1, Priority: func(n int) int {
-				if n == 1 {
-					crash()
-				}
-				return 0
-			}}))
-			require.Len(t, got, 3, name, how)
-			var crashed *pool.PanicError
-			require.ErrorAs(t, got[1].Err, &crashed, name, how)
-			assert.Equal(t, []result{{0, 0, nil}, {1, 0, crashed}, {2, 4, nil}}, got, name, how)
+// crashingOnOne returns a Config for each function that classifies a job, in which that crashes for item 1.
+func crashingOnOne(t *testing.T, crash func()) map[string]pool.Config[int] {
+	classify := func(n int) int {
+		if n == 1 {
+			crash()
 		}
+		return 0
+	}
+	return map[string]pool.Config[int]{
+		"Priority": {Workers: 1, Priority: classify},
+		"Keys.Of":  {Workers: 1, Keys: pool.Keys[int]{Of: func(n int) string { return strconv.Itoa(classify(n)) }}},
+		"Cost":     {Workers: 1, Quotas: []pool.Quota[int]{{Limiter: meter(t, perSecond(1), 1), Cost: classify}}},
+	}
+}
+
+func TestAPanicWhileClassifyingIsThatItemsResultAlone(t *testing.T) {
+	for name, stream := range streams {
+		for function, cfg := range crashingOnOne(t, func() { panic("in the classifier") }) {
+			got := byInput(stream(t.Context(), t, upTo(3), double, cfg))
+			require.Len(t, got, 3, name, function)
+			var crashed *pool.PanicError
+			require.ErrorAs(t, got[1].Err, &crashed, name, function)
+			assert.Equal(t, []result{{0, 0, nil}, {1, 0, crashed}, {2, 4, nil}}, got, name, function)
+		}
+	}
+}
+
+func TestGoexitWhileClassifyingEndsTheInput(t *testing.T) {
+	for name, stream := range streams {
+		for function, cfg := range crashingOnOne(t, runtime.Goexit) {
+			got := slices.Collect(stream(t.Context(), t, upTo(3), double, cfg))
+			require.Len(t, got, 3, name, function)
+			items := byInput(slices.Values(got[:2]))
+			var ofItem, ofInput *pool.PanicError
+			require.ErrorAs(t, items[1].Err, &ofItem, name, function)
+			require.ErrorAs(t, got[2].Err, &ofInput, name, function)
+			assert.Equal(t, []result{{0, 0, nil}, {1, 0, ofItem}, {0, 0, ofInput}}, append(items, got[2]), name, function)
+		}
+	}
+}
+
+func TestACallThatIsCutOffMatchesTheContextsErrorWhateverItReturns(t *testing.T) {
+	for name, stream := range streams {
+		synctest.Test(t, func(t *testing.T) {
+			rejected := pool.Permanent(errBroken)
+			got := byInput(stream(within(t, time.Second), t, upTo(4), func(ctx context.Context, n int) (int, error) {
+				if n > 0 {
+					<-ctx.Done()
+				}
+				return n, []error{errBroken, errBroken, rejected, nil}[n]
+			}, pool.Config[int]{Workers: 4}))
+			require.Len(t, got, 4, name)
+			require.ErrorIs(t, got[1].Err, context.DeadlineExceeded, name)
+			require.ErrorIs(t, got[1].Err, errBroken, name)
+			assert.Equal(t, []result{{0, 0, errBroken}, {1, 1, got[1].Err}, {2, 2, rejected}, {3, 3, nil}}, got, name)
+		})
 	}
 }
 
