@@ -50,6 +50,16 @@ func ForEach[T any](ctx context.Context, in iter.Seq[T], fn func(context.Context
 		first, p.stalled = cmp.Or(first, outer.Err(), err), true
 		cancel(first)
 	}
+	if cfg.OnDone != nil { // the pool counts a failure only after this has returned
+		p.cfg.OnDone = func(item T, err error) {
+			if err != nil {
+				p.lock()
+				p.onFailure(err)
+				p.unlock()
+			}
+			cfg.OnDone(item, err)
+		}
+	}
 
 	defer func() {
 		cancel(nil)

@@ -96,3 +96,15 @@ func TestAPanicInForEachsInputCancelsTheRestAndGoesOn(t *testing.T) {
 		assert.True(t, ended)
 	})
 }
+
+func TestASlowOnDoneDoesNotPutOffTheEndOfForEach(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := ratetest.NewLog()
+		err := pool.ForEach(t.Context(), upTo(9), func(context.Context, int) error {
+			log.Add()
+			return errBroken
+		}, pool.Config[int]{Workers: 4, Limit: pool.LeakyBucket(perSecond(1)), OnDone: func(int, error) { time.Sleep(time.Minute) }})
+		assert.Same(t, errBroken, err)
+		assert.Equal(t, ms(0), log.Times())
+	})
+}
