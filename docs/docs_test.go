@@ -35,7 +35,7 @@ const drip = "github.com/drip/drip/"
 
 // packages are those that a block may use without importing them.
 var packages = []string{
-	"context", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "slices", "sync", "testing", "testing/synctest", "time",
+	"context", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "regexp", "slices", "sync", "testing", "testing/synctest", "time",
 	drip + "httplimit", drip + "pool", drip + "ticker",
 	drip + "contrib/poolprom", drip + "contrib/redislimit", drip + "contrib/riverlimit",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
@@ -99,7 +99,7 @@ func TestEveryGoBlockCompilesAndTheRecipesWork(t *testing.T) {
 			goCommand("run", "./"+name)
 		}
 	}
-	goCommand("test", "-vet", "all", "./"+dir)
+	goCommand("test", "-vet", "all", "-parallel", "8", "./"+dir) // the parallel tests wait for servers, not for a core
 }
 
 func TestEveryLinkLeadsSomewhere(t *testing.T) {

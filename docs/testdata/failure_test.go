@@ -15,34 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/internal/ratetest"
-	"github.com/drip/drip/pool"
 )
-
-func TestRetriesWaitAsLongAsTheServerAsksWithinBounds(t *testing.T) {
-	for seconds, wait := range map[string]int{"7": 7000, "": 1000, "86400": 60_000} {
-		timed(t, ms(0, wait), func(t *testing.T, log *ratetest.Log) {
-			client := &http.Client{Transport: refusesFirst(log, seconds)}
-			finish(t, must(retrying(client, func(_ string, err error) { assert.NoError(t, err) })), "http://api.test/")
-		})
-	}
-}
-
-func TestRetriesDependOnTheStatus(t *testing.T) {
-	for code, want := range map[int]int{404: 1, 500: 4, 429: 3600} {
-		synctest.Test(t, func(t *testing.T) {
-			calls := 0
-			client := &http.Client{Transport: site(func(w http.ResponseWriter, _ *http.Request) {
-				calls++
-				w.WriteHeader(code)
-			})}
-			finish(t, must(retrying(client, func(_ string, err error) {
-				assert.ErrorContains(t, err, http.StatusText(code))
-				assert.Equal(t, code == 429, errors.Is(err, pool.ErrExpired))
-			})), "http://api.test/")
-			assert.Equal(t, want, calls)
-		})
-	}
-}
 
 func TestAPatientPoolLosesNothingToAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

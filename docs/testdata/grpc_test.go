@@ -34,7 +34,7 @@ func (s healthServer) Check(ctx context.Context, _ *health.HealthCheckRequest) (
 }
 
 // serveGRPC starts a server on loopback, and returns a call to it through the recipe's interceptor.
-func serveGRPC(t *testing.T, answer func(context.Context) error) (RPC, *pool.Pool[RPC]) {
+func serveGRPC(t *testing.T, answer func(context.Context) error, opts ...grpc.CallOption) (RPC, *pool.Pool[RPC]) {
 	listener, server := must(net.Listen("tcp", "127.0.0.1:0")), grpc.NewServer()
 	health.RegisterHealthServer(server, healthServer{answer: answer})
 	go server.Serve(listener)
@@ -47,7 +47,7 @@ func serveGRPC(t *testing.T, answer func(context.Context) error) (RPC, *pool.Poo
 		server.Stop()
 	})
 	return func(ctx context.Context) error {
-		reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{})
+		reply, err := health.NewHealthClient(conn).Check(ctx, &health.HealthCheckRequest{Service: "a service"}, opts...)
 		if err == nil {
 			assert.Equal(t, health.HealthCheckResponse_SERVING, reply.GetStatus())
 		}
@@ -95,7 +95,7 @@ func TestAHoldThatOutlastsTheDeadlineFailsRPCsAtOnce(t *testing.T) {
 }
 
 func TestAnRPCKeepsItsCodeAndIsRetriedOnlyIfThatCanHelp(t *testing.T) {
-	for code, want := range map[codes.Code]int64{codes.NotFound: 1, codes.Unavailable: 4, codes.ResourceExhausted: 4} {
+	for code, want := range map[codes.Code]int64{codes.NotFound: 1, codes.Unavailable: 4} {
 		t.Run(code.String(), func(t *testing.T) {
 			t.Parallel()
 			var calls atomic.Int64
@@ -105,6 +105,37 @@ func TestAnRPCKeepsItsCodeAndIsRetriedOnlyIfThatCanHelp(t *testing.T) {
 			})
 			assert.Equal(t, code, status.Code(call(t.Context())))
 			assert.Equal(t, want, calls.Load())
+		})
+	}
+}
+
+func TestARefusalThatNamesNoWaitIsSentAgain(t *testing.T) {
+	var calls atomic.Int64
+	call, _ := serveGRPC(t, func(context.Context) error {
+		if calls.Add(1) == 1 {
+			return status.Error(codes.ResourceExhausted, "rate limit exceeded")
+		}
+		return nil
+	})
+	assert.NoError(t, call(t.Context()))
+}
+
+func TestAMessageThatIsTooLargeFailsAtOnceAndSlowsNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		limit  grpc.CallOption
+		answer error
+	}{
+		"to send":           {limit: grpc.MaxCallSendMsgSize(1)},
+		"to receive":        {limit: grpc.MaxCallRecvMsgSize(1)},
+		"for a Java server": {grpc.EmptyCallOption{}, status.Error(codes.ResourceExhausted, "gRPC message exceeds maximum size 1: 11")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			call, p := serveGRPC(t, func(context.Context) error { return c.answer }, c.limit)
+			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+			defer cancel()
+			assert.Equal(t, codes.ResourceExhausted, status.Code(call(ctx)))
+			assert.Zero(t, p.Stats().Retried)
+			assert.Equal(t, ticker.Per(1000, time.Second), p.Stats().Rate)
 		})
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log"
-	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,73 +19,17 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
-// purgeFrom gives purge a site that answers in memory, and returns what purge logs.
-func purgeFrom(t *testing.T, s site) *strings.Builder {
-	client, output, flags := http.DefaultClient, log.Writer(), log.Flags()
-	t.Cleanup(func() {
-		http.DefaultClient = client
-		log.SetOutput(output)
-		log.SetFlags(flags)
-	})
-	var logged strings.Builder
-	http.DefaultClient = &http.Client{Transport: s}
-	log.SetOutput(&logged)
-	log.SetFlags(0)
-	return &logged
-}
-
-func TestPurgeRetriesWithinItsRateAndReportsEachURL(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		calls := ratetest.NewLog()
-		logged := purgeFrom(t, func(w http.ResponseWriter, req *http.Request) {
-			assert.Equal(t, http.MethodDelete, req.Method)
-			if calls.Add(); req.URL.Path == "/down" {
-				w.WriteHeader(http.StatusBadGateway)
-			}
-		})
-		left, err := purge(t.Context(), []string{"http://api.test/down", "http://api.test/a", "http://api.test/b", ":"})
-		require.NoError(t, err)
-		assert.Empty(t, left)
-		assert.Len(t, calls.Times(), 5)
-		assert.NoError(t, ratetest.Check(calls.Times(), 20, 1))
-		assert.ElementsMatch(t, []string{
-			"http://api.test/a <nil>", "http://api.test/b <nil>", "http://api.test/down 502 Bad Gateway",
-			`: parse ":": missing protocol scheme`,
-		}, strings.Split(strings.TrimSpace(logged.String()), "\n"))
-	})
-}
-
-func TestPurgeReturnsTheURLsItHadNoTimeFor(t *testing.T) {
-	for name, count := range map[string]int{"all were submitted": 10, "more than the pool has room for": 2000} {
-		t.Run(name, func(t *testing.T) {
-			timed(t, ms(0, 50, 100), func(t *testing.T, calls *ratetest.Log) {
-				purgeFrom(t, func(http.ResponseWriter, *http.Request) { calls.Add() })
-				urls := make([]string, count)
-				for i := range urls {
-					urls[i] = fmt.Sprint("http://api.test/", i)
-				}
-				ctx, cancel := context.WithTimeout(t.Context(), 120*time.Millisecond)
-				defer cancel()
-				left, err := purge(ctx, urls)
-				require.ErrorIs(t, err, context.DeadlineExceeded)
-				assert.Equal(t, urls[3:], left)
-			})
-		})
-	}
-}
-
 func TestACustomerWhoFloodsLeavesRoomForOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		calls := ratetest.NewLog()
+	timed(t, ms(0), func(t *testing.T, calls *ratetest.Log) {
 		p := must(perCustomerPool(logging[Delivery](calls), func(string) pool.Limit { return pool.LeakyBucket(ticker.Per(1, time.Second)) }))
 		p.PauseKey("big")
-		for range 1000 {
+		for range 1024 {
 			require.NoError(t, p.TrySubmit(t.Context(), Delivery{Customer: "big"}))
 		}
-		assert.ErrorIs(t, p.TrySubmit(t.Context(), Delivery{Customer: "big"}), pool.ErrKeyFull)
+		assert.ErrorIs(t, p.TrySubmit(t.Context(), Delivery{Customer: "big"}), pool.ErrFull)
 		assert.NoError(t, p.Do(t.Context(), Delivery{Customer: "small"}))
-		assert.Equal(t, ms(0), calls.Times())
-		assert.Len(t, must(p.Stop(t.Context())), 1000)
+		left, _ := p.Shutdown(t.Context())
+		assert.Len(t, left, 1024)
 	})
 }
 

@@ -33,11 +33,23 @@ func TestATenantWaitsOnlyForWhatItHasReallyUsed(t *testing.T) {
 			log.Add()
 			c.Tokens = 10
 			return nil
-		}, must(ticker.NewMeter(ticker.Per(1, time.Second), 1000)), tenants))
+		}, must(ticker.NewMeter(ticker.Per(1, time.Second), 1000)), tenants, must(ticker.NewSlots(func(string) int { return 1 }))))
 		for _, tenant := range []string{"ann", "bob", "ann"} {
 			require.NoError(t, p.Do(t.Context(), &Completion{Tenant: tenant, Estimate: 100, Tokens: -1}))
 		}
 		finish(t, p)
+	})
+}
+
+func TestEachTenantHasItsOwnStreams(t *testing.T) {
+	timed(t, ms(0, 0, 0, 1000), func(t *testing.T, log *ratetest.Log) {
+		tenants := must(ticker.NewKeyed(func(string) (ticker.Rate, int) { return ticker.Per(1, time.Second), 100 }))
+		p := must(gateway(func(context.Context, *Completion) error {
+			log.Add()
+			time.Sleep(time.Second)
+			return nil
+		}, must(ticker.NewMeter(ticker.Per(1, time.Second), 1000)), tenants, must(ticker.NewSlots(func(string) int { return 2 }))))
+		finish(t, p, &Completion{Tenant: "ann"}, &Completion{Tenant: "ann"}, &Completion{Tenant: "ann"}, &Completion{Tenant: "bob"})
 	})
 }
 
@@ -67,16 +79,18 @@ func TestAStormOfAlertsIsShedOrExpires(t *testing.T) {
 	})
 }
 
-func TestAFlurryOfChangesIsReconciledOnce(t *testing.T) {
-	timed(t, ms(1000), func(t *testing.T, log *ratetest.Log) {
-		changed, p, err := reconciler(logging[string](log))
-		require.NoError(t, err)
-		for range 5 {
-			require.NoError(t, changed("web"))
-			time.Sleep(100 * time.Millisecond)
-		}
-		finish(t, p)
-	})
+func TestAFlurryOfChangesIsReconciledOnceItEndsOrHasLastedTenSeconds(t *testing.T) {
+	for changes, want := range map[int][]time.Duration{5: ms(2200), 40: ms(11_000, 12_700)} {
+		timed(t, want, func(t *testing.T, log *ratetest.Log) {
+			changed, p, err := reconciler(logging[string](log))
+			require.NoError(t, err)
+			for range changes {
+				require.NoError(t, changed("web"))
+				time.Sleep(300 * time.Millisecond)
+			}
+			finish(t, p)
+		})
+	}
 }
 
 func TestCallersForOneAddressShareALookup(t *testing.T) {

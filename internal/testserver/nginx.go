@@ -42,7 +42,7 @@ func Nginx(perSecond, burst int) Spec {
 	return Spec{
 		program: "nginx", dirs: "/usr/sbin", debian: "nginx-light", quit: syscall.SIGTERM,
 		prepare: func(s *Server) (*exec.Cmd, error) {
-			return exec.Command(s.path, "-p", s.dir, "-c", "nginx.conf", "-e", "stderr"), errors.Join(
+			return s.nginx(), errors.Join(
 				os.Chmod(s.dir, 0o755), // under root, its workers run as nobody
 				os.WriteFile(filepath.Join(s.dir, "page"), []byte("ok\n"), 0o644),
 				s.configureNginx(perSecond, burst),
@@ -62,4 +62,44 @@ func (s *Server) configureNginx(perSecond, burst int) error {
 		options = fmt.Sprintf("burst=%d nodelay", burst)
 	}
 	return os.WriteFile(filepath.Join(s.dir, "nginx.conf"), fmt.Appendf(nil, nginxConfig, perSecond, s.Addr, options), 0o644)
+}
+
+const nginxFilesConfig = `
+daemon off;
+master_process off; # one process, which keeps this user's rights and ends between requests
+pid nginx.pid;
+error_log stderr crit;
+events {}
+http {
+	log_format brief '$status $uri';
+	access_log "%[1]s/access.log" brief;
+	client_body_temp_path temp;
+	proxy_temp_path temp;
+	fastcgi_temp_path temp;
+	uwsgi_temp_path temp;
+	scgi_temp_path temp;
+	limit_req_zone $server_port zone=all:1m rate=%[2]dr/s;
+	limit_req_status 429;
+	server {
+		listen %[4]s;
+		root "%[1]s";
+		limit_req zone=all burst=%[3]d nodelay;
+		dav_methods DELETE;
+	}
+}
+`
+
+// NginxFiles is like [Nginx], but serves the files in dir and lets a client delete them.
+// It adds a line to dir's access.log for each answer, such as "404 /name".
+func NginxFiles(dir string, perSecond, burst int) Spec {
+	spec := Nginx(perSecond, burst)
+	spec.prepare = func(s *Server) (*exec.Cmd, error) {
+		config := fmt.Appendf(nil, nginxFilesConfig, dir, perSecond, burst, s.Addr)
+		return s.nginx(), os.WriteFile(filepath.Join(s.dir, "nginx.conf"), config, 0o644)
+	}
+	return spec
+}
+
+func (s *Server) nginx() *exec.Cmd {
+	return exec.Command(s.path, "-p", s.dir, "-c", "nginx.conf", "-e", "stderr")
 }

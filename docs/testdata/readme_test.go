@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/drip/drip/httplimit"
+	"github.com/drip/drip/internal/ratetest"
+	"github.com/drip/drip/internal/testserver"
+	"github.com/drip/drip/pool"
+)
+
+// A fileSite is an nginx that allows fewer requests than purge sends, with 1,000 URLs to
+// delete. Every twentieth has no file.
+type fileSite struct {
+	*testserver.Server
+	dir  string
+	urls []string
+}
+
+const missingEvery = 20
+
+func newFileSite(t *testing.T) *fileSite {
+	s := &fileSite{dir: t.TempDir()}
+	s.Server = testserver.Start(t, testserver.NginxFiles(s.dir, 80, 20))
+	for i := range 1000 {
+		if s.urls = append(s.urls, fmt.Sprintf("http://%s/%d", s.Addr, i)); i%missingEvery != 0 {
+			require.NoError(t, os.WriteFile(filepath.Join(s.dir, fmt.Sprint(i)), nil, 0o600))
+		}
+	}
+	return s
+}
+
+// answers is what nginx has logged, with a line break before each line.
+func (s *fileSite) answers() string {
+	return "\n" + string(must(os.ReadFile(filepath.Join(s.dir, "access.log"))))
+}
+
+// purge runs the README's program, calls midway after 300 deletions, and checks that every URL is accounted for.
+func (s *fileSite) purge(ctx context.Context, t *testing.T, midway func()) (failed []pool.Failure[string], err error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		defer cancel()
+		failed, err = purge(ctx, s.urls)
+	}()
+	for ctx.Err() == nil && strings.Count(s.answers(), "\n204 ") < 300 {
+		time.Sleep(10 * time.Millisecond)
+	}
+	midway()
+	<-done
+
+	returned, answers := map[string]int{}, s.answers()
+	for _, f := range failed {
+		returned[f.Job]++
+	}
+	for i, url := range s.urls {
+		deleted := strings.Contains(answers, fmt.Sprintf("\n204 /%d\n", i))
+		assert.True(t, deleted || returned[url] == 1, "%s was not deleted, and was returned %d times", url, returned[url])
+		assert.LessOrEqual(t, strings.Count(answers, fmt.Sprintf("\n404 /%d", i)+"\n"), 1, url)
+	}
+	assert.Contains(t, answers, "\n429 ", "the limit bites")
+	return failed, err
+}
+
+func (s *fileSite) assertOnlyTheMissingFailed(t *testing.T, failed []pool.Failure[string], err error) {
+	require.Error(t, err)
+	require.Len(t, failed, len(s.urls)/missingEvery)
+	for i, f := range failed {
+		var status *httplimit.StatusError
+		require.ErrorAs(t, f.Err, &status)
+		assert.Equal(t, http.StatusNotFound, status.StatusCode)
+		assert.Equal(t, s.urls[i*missingEvery], f.Job)
+	}
+	assert.Equal(t, len(failed), strings.Count(s.answers(), "\n404 "))
+}
+
+func TestPurgeAgainstNginx(t *testing.T) {
+	runs := map[string]func(t *testing.T, s *fileSite){
+		"to the end": func(t *testing.T, s *fileSite) {
+			failed, err := s.purge(t.Context(), t, func() {})
+			s.assertOnlyTheMissingFailed(t, failed, err)
+		},
+		"with nginx stopped for part of the run": func(t *testing.T, s *fileSite) {
+			failed, err := s.purge(t.Context(), t, func() {
+				assert.NoError(t, s.Signal(syscall.SIGTERM))
+				time.Sleep(6 * time.Second) // past the first probe
+				assert.NoError(t, s.Restart())
+			})
+			s.assertOnlyTheMissingFailed(t, failed, err)
+		},
+		"interrupted midway": func(t *testing.T, s *fileSite) {
+			ctx, interrupt := context.WithCancel(t.Context())
+			failed, err := s.purge(ctx, t, interrupt)
+			require.ErrorIs(t, err, context.Canceled)
+			assert.InDelta(t, 600, len(failed), 100)
+		},
+	}
+	for name, run := range runs {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, newFileSite(t))
+		})
+	}
+}
+
+func TestPurgeWaitsOutABanAndRetriesWithinItsRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		calls := ratetest.NewLog()
+		defer func(client *http.Client) { http.DefaultClient = client }(http.DefaultClient)
+		http.DefaultClient = &http.Client{Transport: site(func(w http.ResponseWriter, req *http.Request) {
+			if calls.Add(); len(calls.Times()) == 1 {
+				w.Header().Set("Retry-After", "5")
+				w.WriteHeader(http.StatusTooManyRequests)
+			} else if req.URL.Path == "/broken" {
+				w.WriteHeader(http.StatusInternalServerError)
+			}
+		})}
+		failed, err := purge(t.Context(), []string{"http://api.test/a", "http://api.test/broken", "http://api.test/b", ":"})
+		require.Error(t, err)
+		require.Len(t, failed, 2)
+		assert.ErrorContains(t, failed[0].Err, "500")
+		assert.ErrorContains(t, failed[1].Err, "missing protocol scheme")
+		require.Len(t, calls.Times(), 1+2+3)
+		assert.Equal(t, 5*time.Second, calls.Times()[1])
+		assert.NoError(t, ratetest.Check(calls.Times(), 100, 1))
+	})
+}
+
+func TestMailReportsOrReturnsEveryAddress(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logged strings.Builder
+		defer log.SetOutput(log.Writer())
+		log.SetOutput(&logged)
+		inbox := make(chan string, 500)
+		for i := range cap(inbox) {
+			inbox <- fmt.Sprint(i, "@mail.test")
+		}
+		close(inbox)
+		left, err := mail(t.Context(), inbox, func(ctx context.Context, _ string) error {
+			select {
+			case <-time.After(300 * time.Millisecond):
+				return nil
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		})
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		sent := strings.Count(logged.String(), "@mail.test <nil>\n")
+		assert.Equal(t, 4*66, sent, "four at a time, for 20 s")
+		assert.Len(t, left, cap(inbox)-sent)
+	})
+}
