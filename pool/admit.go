@@ -57,6 +57,9 @@ func (p *Pool[T]) prepare(ctx context.Context, a *arrival[T]) error {
 	if a.from, own = runningHandler(ctx, p.done); own { // the room that it waited for might never come
 		a.waits, a.terms.FromHandler, a.terms.FromProbe = false, true, a.from.probe && a.caller != nil
 	}
+	if !p.cfg.classifies {
+		return nil
+	}
 	return p.cfg.classify(a)
 }
 

@@ -35,11 +35,15 @@ type attemptContext struct {
 	number int32
 	over   atomic.Bool // the handler has returned
 	probe  bool
-	called bool // Context descends from that of a Do, and so has its values
+	called bool   // Context descends from that of a Do, and so has its values
+	chain  *chain // nil unless its job was submitted by a handler
+}
 
-	first   context.Context // the values of the first job in the chain that led here
-	link    *link           // the nearest in that chain, or nil
-	linkAge int32           // how many attempts lie between
+// A chain is what an attempt knows of the jobs that led to its own, each submitted by the one before.
+type chain struct {
+	first   context.Context // the values of the first
+	link    *link           // the nearest, or nil
+	linkAge int             // how many attempts lie between
 }
 
 type attemptKey struct{}
@@ -50,7 +54,7 @@ func (c *attemptContext) Value(key any) any {
 		return c
 	}
 	v := c.Context.Value(key)
-	if v == nil && c.values != nil {
+	if v == nil && c.values != nil && !c.called {
 		return c.values.Value(key)
 	}
 	return v
@@ -87,25 +91,28 @@ type link struct {
 
 func (l *link) Value(key any) any { return (*l.values.Load()).Value(key) }
 
-// descend records that c's job was submitted with the given context. Every so often
-// it puts a link in the chain, and cuts the chain at the link before.
-func (c *attemptContext) descend(submitter context.Context) {
-	parent := enclosing(submitter)
-	if parent == nil || parent.first == nil {
-		c.first = submitter
+// descend records where c's job, which has values, came from. Every so often it puts a
+// link in the chain, and cuts the chain at the link before.
+func (c *attemptContext) descend() {
+	switch parent := enclosing(c.values); {
+	case parent == nil || parent.values == nil:
+		return
+	case parent.chain == nil:
+		c.chain = &chain{first: parent.values, linkAge: 1}
+	default:
+		c.chain = &chain{parent.chain.first, parent.chain.link, parent.chain.linkAge + 1}
+	}
+	ch := c.chain
+	if ch.linkAge < nearAncestors || c.called {
 		return
 	}
-	c.first, c.link, c.linkAge = parent.first, parent.link, parent.linkAge+1
-	if c.linkAge < nearAncestors || c.values == nil {
-		return
+	first, values := ch.first, c.values
+	if ch.link != nil && ch.link.unused.Load() {
+		ch.link.values.Store(&first)
 	}
-	first, values := c.first, c.values
-	if c.link != nil && c.link.unused.Load() {
-		c.link.values.Store(&first)
-	}
-	c.link, c.linkAge = &link{Context: context.Background()}, 0
-	c.link.values.Store(&values)
-	c.values = c.link
+	ch.link, ch.linkAge = &link{Context: context.Background()}, 0
+	ch.link.values.Store(&values)
+	c.values = ch.link
 }
 
 // end records that c's attempt is over.

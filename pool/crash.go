@@ -19,9 +19,7 @@ func guard(f func(), crashed func(*PanicError)) {
 // each calls f for every item, even if one call ends the goroutine.
 func each[E any](items []E, f func(E)) { count(0, len(items), func(i int) { f(items[i]) }) }
 
-// inTurn calls every step, even if one ends the goroutine.
-func inTurn(steps ...func()) { count(0, len(steps), func(i int) { steps[i]() }) }
-
+// count is each for the numbers from i up to end.
 func count(i, end int, f func(int)) {
 	defer func() {
 		if i < end {

@@ -53,10 +53,10 @@ func (p *Pool[T]) next() (j *job[T], free bool) {
 
 // poll acts on the schedule's events, and reports whether there were any.
 func (p *Pool[T]) poll() (acted bool) {
-	for p.jobs.Poll(&p.event) {
-		e := p.event
-		p.event, acted = sched.Event{}, true
+	for p.jobs.Poll() {
+		e := p.jobs.TakeEvent()
 		p.act(&e)
+		acted = true
 	}
 	return acted
 }

@@ -12,6 +12,7 @@ var errSlotLost = errors.New("drip: the job's slot was lost")
 
 // run makes w's attempt, and does all that follows it but for release.
 func (p *Pool[T]) run(w *worker[T]) {
+	w.ran = true
 	defer p.judge(w)
 	switch {
 	case w.Declined != nil:
@@ -38,7 +39,6 @@ func (p *Pool[T]) callHandler(w *worker[T]) error {
 		var cancel context.CancelCauseFunc
 		if c.called = len(w.callers) == 1 && len(w.jobs) == 1; c.called { // so the handler sees its deadline
 			c.Context, cancel = context.WithCancelCause(w.callers[0])
-			c.values = nil
 			defer context.AfterFunc(p.ctx, func() { cancel(ErrClosed) })()
 		} else {
 			c.Context, cancel = context.WithCancelCause(p.ctx)
@@ -56,7 +56,7 @@ func (p *Pool[T]) callHandler(w *worker[T]) error {
 		defer func() { w.TimedOut = c.Err() == context.DeadlineExceeded }() //nolint:errorlint // Err returns this very value
 	}
 	if values != nil {
-		c.descend(values)
+		c.descend()
 	}
 	return p.handle(c, w.jobs)
 }

@@ -24,44 +24,36 @@ func (p *Pool[T]) judge(w *worker[T]) {
 	if p.cfg.AdaptWorkers || p.cfg.OnAttempt != nil {
 		w.Ended = p.clock.Now()
 	}
-	inTurn(
-		func() { guard(w.readOutcomes, w.failAll) },
-		func() {
-			if w.err != nil {
-				p.lock()
-				defer p.unlock()
-				p.conclude(w)
-			}
-		},
-		func() { p.settleGrants(w) },
-		func() { count(0, len(w.jobs), func(i int) { p.followUp(w, i) }) },
-	)
+	// The later steps are deferred, so that they are taken even if an earlier one calls Goexit.
+	defer count(0, len(w.jobs), func(i int) { p.followUp(w, i) })
+	defer p.settleGrants(w)
+	if w.err != nil {
+		defer func() {
+			p.lock()
+			defer p.unlock()
+			p.conclude(w)
+		}()
+		guard(w.readOutcomes, w.failAll)
+	}
 }
 
 // judgeLate is judge for an attempt whose jobs have been handed back.
 func (p *Pool[T]) judgeLate(w *worker[T]) {
-	inTurn(
-		func() { guard(w.readOutcomes, w.failAll) },
-		func() { p.settleGrants(w) },
-		func() { slog.Warn("drip: a handler returned after its job was handed back", "err", w.err) },
-	)
+	defer slog.Warn("drip: a handler returned after its job was handed back", "err", w.err)
+	defer p.settleGrants(w)
+	if w.err != nil {
+		guard(w.readOutcomes, w.failAll)
+	}
 }
 
 // readOutcomes gives each job its own result, and reads the marks on it.
 func (a *attempt[T]) readOutcomes() {
-	if a.err == nil {
-		for i := range a.Outcomes {
-			a.Outcomes[i].Result = sched.Succeeded
-		}
-		return
-	}
 	whole := readMarks(a.err)
 	perJob, divided := find[*perJobError](a.err)
 	for i := range a.jobs {
 		err, m := a.err, whole
 		if divided && !whole.crashed {
 			if err = perJob.resultOf(i, len(a.jobs)); err == nil {
-				a.Outcomes[i].Result = sched.Succeeded
 				continue
 			}
 			m = readMarks(err).within(whole)
@@ -122,7 +114,7 @@ func (a *attempt[T]) fail(i int, err error) {
 
 func (a *attempt[T]) failAll(crash *PanicError) {
 	for i := range a.jobs {
-		a.results[i].err = a.err
+		a.results[i].err, a.Outcomes[i].Result = a.err, sched.Unknown
 		a.fail(i, crash)
 	}
 }
@@ -160,14 +152,7 @@ func (p *Pool[T]) excuse(w *worker[T]) {
 // followUp tells OnAttempt of job i, and then prepares its retry or tells OnDone.
 func (p *Pool[T]) followUp(w *worker[T], i int) {
 	j, r, o := w.jobs[i], &w.results[i], &w.Outcomes[i]
-	defer func() {
-		if o.GaveUp {
-			r.err = after(ErrExpired, r.err)
-		}
-		if !o.Retry && j.submitted && p.hasListener(r.err) {
-			p.tell(j.value, r.err)
-		}
-	}()
+	defer p.report(j, r, o)
 	if p.cfg.OnAttempt == nil && !o.Retry {
 		return
 	}
@@ -183,6 +168,16 @@ func (p *Pool[T]) followUp(w *worker[T], i int) {
 			p.prepareRetry(w, i)
 		}
 	}, func(crash *PanicError) { w.fail(i, crash) })
+}
+
+// report tells OnDone of j, unless it is to be retried.
+func (p *Pool[T]) report(j *job[T], r *result, o *sched.Outcome) {
+	if o.GaveUp {
+		r.err = after(ErrExpired, r.err)
+	}
+	if !o.Retry && j.submitted && p.hasListener(r.err) {
+		p.tell(j.value, r.err)
+	}
 }
 
 // prepareRetry finds how long job i backs off, and what it will cost then.

@@ -28,7 +28,6 @@ type Pool[T any] struct {
 	mu        sync.Mutex
 	jobs      *sched.Schedule
 	spareJobs order.Spare[job[T]]
-	event     sched.Event // the one being acted on
 	phase     phase
 	counters  counters
 	permits   permits

@@ -25,6 +25,7 @@ type settings[T any] struct {
 	codec     jobjson.Codec[T]
 
 	elastic        bool // Capacity is a default, which some jobs may pass
+	classifies     bool // something has to be asked of each job
 	priced         bool // some resource has a Cost
 	settles        bool // some resource has to be told when an attempt ends
 	mostUnreported int  // dropped jobs that OnDone may be behind with, before newcomers are refused
@@ -52,6 +53,7 @@ func newSettings[T any](c Config[T], b BatchConfig[T]) (s settings[T], err error
 	for _, r := range s.resources {
 		s.priced, s.settles = s.priced || r.Priced, s.settles || r.Used || r.Slots
 	}
+	s.classifies = s.priced || c.Priority != nil || c.Keys.Of != nil || c.Coalesce.ID != nil || b.BytesOf != nil || c.Store != nil
 	if c.Shed || c.MaxAge > 0 {
 		s.mostUnreported = c.Capacity
 	}

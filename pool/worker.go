@@ -31,6 +31,7 @@ type attempt[T any] struct {
 	holder   *deadlock.Holder  // made when its handler first has to wait for a pool
 
 	err       error // the handler's
+	ran       bool  // it is not one that the worker has yet to pick up
 	concluded bool
 	drawn     backoffDraw
 }
@@ -52,11 +53,9 @@ type result struct {
 
 // The progress of an attempt. Its worker and a Shutdown that has run out of time race to move it on from handling.
 const (
-	noAttempt int32 = iota
-	assigned        // its worker has yet to pick it up
+	returned int32 = iota // the result is the worker's to report
 	handling
-	returned // the result is the worker's to report
-	seized   // its jobs have been handed back, and the result comes too late
+	seized // its jobs have been handed back, and the result comes too late
 )
 
 func (p *Pool[T]) startWorker(w *worker[T]) {
@@ -86,7 +85,7 @@ func (p *Pool[T]) work(w *worker[T]) {
 func (p *Pool[T]) take(w *worker[T]) bool {
 	p.lock()
 	defer p.unlock()
-	if w.progress.Load() > assigned {
+	if w.ran {
 		p.release(w)
 	}
 	for len(w.jobs) == 0 {
@@ -102,13 +101,13 @@ func (p *Pool[T]) take(w *worker[T]) bool {
 		case j != nil && !p.permits.waiting:
 			p.startWithNextPermit(w)
 		default:
+			w.wipe()
 			p.workers.rest(w)
 			p.unlock()
 			<-w.wake
 			p.lock()
 		}
 	}
-	w.progress.Store(handling)
 	return true
 }
 
@@ -131,6 +130,7 @@ func (p *Pool[T]) startWithNextPermit(w *worker[T]) {
 func (p *Pool[T]) start(w *worker[T], first *job[T]) {
 	p.jobs.Start(&first.Job, &w.Attempt)
 	w.began = p.jobs.Now()
+	w.progress.Store(handling)
 	submitted := false
 	for _, place := range w.Jobs {
 		j := jobAt[T](place)
@@ -153,7 +153,6 @@ func (p *Pool[T]) handOut() bool {
 	}
 	w := p.workers.pick()
 	p.start(w, j)
-	w.progress.Store(assigned)
 	p.workers.wake(w)
 	return true
 }
@@ -187,12 +186,16 @@ func (p *Pool[T]) release(w *worker[T]) {
 			p.forget(j)
 		}
 	}
-	clear(w.results)
-	clear(w.callers)
 	w.jobs, w.results, w.callers = w.jobs[:0], w.results[:0], w.callers[:0]
-	w.holder, w.err, w.concluded, w.drawn = nil, nil, false, backoffDraw{}
-	w.Wipe()
-	w.progress.Store(noAttempt)
+	w.holder, w.err, w.ran, w.concluded, w.drawn = nil, nil, false, false, backoffDraw{}
+}
+
+// wipe lets go of what past attempts have left in a's memory, so that an idle worker keeps nothing alive.
+func (a *attempt[T]) wipe() {
+	clear(a.results[:cap(a.results)])
+	clear(a.callers[:cap(a.callers)])
+	clear(a.Outcomes[:cap(a.Outcomes)])
+	clear(a.Grants[:cap(a.Grants)])
 }
 
 // retry sends j back to wait. If a duplicate has arrived meanwhile, the two merge first.

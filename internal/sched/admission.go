@@ -77,6 +77,11 @@ func (a *admission) unblock(j *Job) {
 	}
 }
 
+// anyBlocked reports whether a blocked job waits for something other than its own key.
+func (a *admission) anyBlocked() bool {
+	return a.lines[0].Len()+a.lines[1].Len()+a.startable.Len() > 0
+}
+
 // next returns the blocked job that there is room for and that has the best claim to it, or nil.
 func (a *admission) next() *Job {
 	var best *order.Node[*flow]
@@ -99,6 +104,7 @@ func (a *admission) next() *Job {
 // place brings f's places up to date. startable says that its first blocked job would pass its gates.
 func (a *admission) place(f *flow, startable bool) {
 	r, open := f.room, !a.isKeyFull(f)
+	r.inUse = a.Shed || r.blocked[0].Len()+r.blocked[1].Len() > 0
 	for i := range r.blocked {
 		if first := r.blocked[i].First(); first != nil && open {
 			a.lines[i].Set(&r.inLine[i], order.Key{Rank: first.Value.priority, At: f.lastAdmitted, Seq: first.Value.seq})

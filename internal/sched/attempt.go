@@ -21,7 +21,7 @@ type Attempt struct {
 	Probe    bool
 
 	// The schedule's owner fills these in for Conclude.
-	Outcomes []Outcome // one for each job
+	Outcomes []Outcome // one for each job; Succeeded until it is told otherwise
 	TimedOut bool
 	Ended    time.Duration // needed only by AdaptWorkers
 
@@ -53,13 +53,6 @@ type Outcome struct {
 	GaveUp  bool // it ends because its server is gone
 
 	atFault bool
-}
-
-// Wipe lets go of what a points to, and keeps its memory.
-func (a *Attempt) Wipe() {
-	clear(a.Outcomes)
-	clear(a.Grants)
-	a.Declined, a.flow, a.visit.trial.tuning = nil, nil, nil
 }
 
 // report sums up a's outcomes, and returns the error that best explains them. The failure of a job

@@ -158,8 +158,11 @@ func (f *flow) roomed() *room {
 		n := order.Node[*flow]{Value: f}
 		f.room = &room{inLine: [2]order.Node[*flow]{n, n}, inFewest: n, inStartable: n, inVictim: n}
 	}
+	f.room.inUse = true
 	return f.room
 }
+
+func (r *room) isInUse() bool { return r != nil && r.inUse }
 
 // appendWaiting appends the jobs of f that may be withdrawn.
 func (f *flow) appendWaiting(jobs []*Job) []*Job {

@@ -18,11 +18,14 @@ func (s *state) batchLimit(f *flow) int {
 
 // cut appends the jobs that f's next attempt would have. It moves none of them.
 func (s *state) cut(f *flow, batch []*Job) []*Job {
-	first, most := s.front(f), s.batchLimit(f)
-	if most == 1 {
-		return append(batch, first)
+	if most := s.batchLimit(f); most > 1 {
+		return s.cutBatch(f, most, batch)
 	}
-	g, jobs := first.group(), f.ready.All()
+	return append(batch, s.front(f))
+}
+
+func (s *state) cutBatch(f *flow, most int, batch []*Job) []*Job {
+	g, jobs := s.front(f).group(), f.ready.All()
 	if g != nil {
 		jobs = slices.Values(g.jobs)
 	}

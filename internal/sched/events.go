@@ -53,13 +53,14 @@ func (o *outbox) post(e Event) { o.events = append(o.events, e) }
 
 func (o *outbox) isEmpty() bool { return o.taken == len(o.events) }
 
-// take moves the oldest event to e. There has to be one.
-func (o *outbox) take(e *Event) {
-	*e, o.events[o.taken] = o.events[o.taken], Event{}
+// take returns the oldest event. There has to be one.
+func (o *outbox) take() (e Event) {
+	e, o.events[o.taken] = o.events[o.taken], Event{}
 	if o.taken++; o.isEmpty() {
 		const mostKept = 64
 		if o.events, o.taken = o.events[:0], 0; cap(o.events) > mostKept {
 			o.events = nil
 		}
 	}
+	return e
 }

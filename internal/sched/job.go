@@ -192,6 +192,8 @@ type room struct {
 	blocked [2]order.Queue[*Job] // those that are due, and those for later
 	victims order.Queue[*Job]    // waiting jobs: the lowest priority first, then the oldest
 
+	inUse bool // it has jobs, or had when it was last placed
+
 	inLine                          [2]order.Node[*flow]
 	inFewest, inStartable, inVictim order.Node[*flow]
 }

@@ -54,6 +54,11 @@ func newResources(s *state, out *outbox) resources {
 
 func (r *resource) index() int { return r.line.resource }
 
+// isAtRest reports whether r, which is shared, is not short and has nothing in hand or on its way.
+func (r *resource) isAtRest() bool {
+	return !r.lined && r.line.Len() == 0 && r.shared.fetch == nil && r.shared.balance() == 0
+}
+
 // usedBy returns the usage that has the account on which f draws.
 func (r *resource) usedBy(f *flow) *usage {
 	if r.PerKey {

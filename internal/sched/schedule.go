@@ -104,28 +104,31 @@ func (s *Schedule) Advance(now time.Duration) {
 	s.flows.keys.Sweep(s.now)
 }
 
-// Poll fills in the next event, or reports false. It has to be called until it does, after any other verb.
-func (s *Schedule) Poll(e *Event) bool {
-	if s.out.isEmpty() {
-		s.pollAt = pace.Never
-		if s.batchLine != nil && s.sendsBatchesAtOnce() {
-			s.reopen(s.batchLine)
+// Poll does what other verbs have made possible, and reports whether there is an event to
+// take. It has to be called until it reports false, after any other verb.
+func (s *Schedule) Poll() bool {
+	if !s.out.isEmpty() {
+		return true
+	}
+	s.pollAt = pace.Never
+	if s.batchLine != nil && s.sendsBatchesAtOnce() {
+		s.reopen(s.batchLine)
+	}
+	for _, r := range s.resources.all {
+		if !r.PerKey && !r.isAtRest() {
+			s.review(r)
 		}
-		for _, r := range s.resources.all {
-			if !r.PerKey {
-				s.review(r)
-			}
-		}
+	}
+	if s.admission.anyBlocked() {
 		if j := s.nextToAdmit(); j != nil {
 			s.admitBlocked(j)
 		}
-		if s.out.isEmpty() {
-			return false
-		}
 	}
-	s.out.take(e)
-	return true
+	return !s.out.isEmpty()
 }
+
+// TakeEvent returns the oldest event, once Poll has found one.
+func (s *Schedule) TakeEvent() Event { return s.out.take() }
 
 // HasEvents reports whether Advance or Next has left anything for Poll.
 func (s *Schedule) HasEvents() bool { return !s.out.isEmpty() }
@@ -232,9 +235,6 @@ func (s *Schedule) admitBlocked(j *Job) {
 // nextToAdmit returns a blocked job that there is room for, or that could start at once; or nil.
 func (s *Schedule) nextToAdmit() *Job {
 	a := &s.admission
-	if a.lines[0].Len()+a.lines[1].Len()+a.startable.Len() == 0 {
-		return nil
-	}
 	if j := a.next(); j != nil {
 		return j
 	}
@@ -310,8 +310,8 @@ func (s *Schedule) file(j *Job) {
 		s.drop(j, HandedBack, nil)
 	case s.MaxAge > 0 && pace.Add(j.born, s.MaxAge) <= s.now:
 		s.drop(j, Expired, nil)
-	default:
-		s.place(f)
+	case f.line != &s.lines.ready || f.ready.First() == &j.place || f.room.isInUse() || s.MaxSize > 1 || s.Failures > 0:
+		s.place(f) // otherwise j is behind a job that has passed the gates, and changes nothing yet
 	}
 }
 
@@ -392,7 +392,7 @@ func (s *Schedule) place(f *flow) {
 			s.busy--
 		}
 	}
-	if f.room != nil {
+	if f.room.isInUse() {
 		j := f.firstBlocked()
 		s.admission.place(f, j != nil && s.passesKeyGates(j, &wake))
 	}
@@ -546,7 +546,7 @@ func (s *Schedule) Fetched(fetch *Fetch) {
 func (s *Schedule) Start(first *Job, a *Attempt) {
 	f := first.flow
 	a.flow, a.Declined, a.Jobs, a.Grants = f, f.declined, s.cut(f, a.Jobs[:0]), a.Grants[:0]
-	a.Outcomes = append(a.Outcomes[:0], make([]Outcome, len(a.Jobs))...)
+	a.Outcomes = a.Outcomes[:0]
 	a.TimedOut, a.Together, a.Used = false, false, a.Used[:0]
 	if a.Declined == nil {
 		s.rate.Take(s.now, 1)
@@ -564,6 +564,7 @@ func (s *Schedule) Start(first *Job, a *Attempt) {
 	for _, j := range a.Jobs {
 		s.backlog.leave(j, running)
 		j.attempts++
+		a.Outcomes = append(a.Outcomes, Outcome{Result: Succeeded})
 		if j.identity != nil {
 			j.identity.running = j
 		}
@@ -585,18 +586,15 @@ func (s *Schedule) Conclude(a *Attempt) {
 	if r.result != Succeeded || len(a.Jobs) > 1 {
 		a.decide(&s.state, outage)
 	}
-	switch e := (Event{Key: f.key.Key, Err: cause}); {
+	switch {
 	case sv.breaker.open && !wasOpen:
 		s.broken++
-		e.Kind, e.Until = BreakerOpened, sv.giveUpAt(&s.Config)
-		s.out.post(e)
+		s.out.post(Event{Kind: BreakerOpened, Key: f.key.Key, Err: cause, Until: sv.giveUpAt(&s.Config)})
 	case !sv.breaker.open && wasOpen:
 		s.broken--
-		e.Kind = BreakerClosed
-		s.out.post(e)
+		s.out.post(Event{Kind: BreakerClosed, Key: f.key.Key})
 	case sv.heldUntil-wasHeld > longHold:
-		e.Kind, e.Until = Held, sv.heldUntil
-		s.out.post(e)
+		s.out.post(Event{Kind: Held, Key: f.key.Key, Err: cause, Until: sv.heldUntil})
 	}
 	if a.triesPatience(r.result) && sv.isGone(&s.Config, s.now) {
 		s.giveUp(a, cause)
@@ -664,7 +662,7 @@ func (s *Schedule) Finish(a *Attempt) {
 		s.out.post(Event{Kind: Narrowed})
 	}
 	s.resources.learn(f, a)
-	if f.line != nil && f.line != &s.lines.ready || f.room != nil || s.AdaptRate || s.AdaptWorkers {
+	if f.line != nil && f.line != &s.lines.ready || f.room.isInUse() || s.AdaptRate || s.AdaptWorkers {
 		s.place(f)
 	}
 }
