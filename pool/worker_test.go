@@ -114,8 +114,26 @@ func TestWithoutOnDoneFailuresAreLogged(t *testing.T) {
 }
 
 // captureLog collects what the default slog logger writes.
-func captureLog(t *testing.T) *strings.Builder {
-	var logged strings.Builder
+// A capturedLog may be read while the pool writes to it.
+type capturedLog struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *capturedLog) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *capturedLog) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+func captureLog(t *testing.T) *capturedLog {
+	var logged capturedLog
 	previous := log.Writer()
 	log.SetOutput(&logged)
 	t.Cleanup(func() { log.SetOutput(previous) })

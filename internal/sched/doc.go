@@ -17,5 +17,6 @@
 // those in gates.go, and the quotas and caps in resources.go. A flow that is told to wait
 // is parked in that gate's line. Every verb ends by placing the flows that it touched.
 //
-// Only schedule.go has methods on [Schedule]. The other files are its parts, and never see it.
+// Only schedule.go has methods on [Schedule]. The other files are its parts, and never see
+// it. The largest are the router, which moves flows, and above it the keeper, which moves jobs.
 package sched

@@ -1,13 +1,11 @@
 package sched
 
 import (
-	"cmp"
 	"math"
 	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/keyed"
-	"github.com/drip/drip/internal/order"
 	"github.com/drip/drip/internal/pace"
 )
 
@@ -16,49 +14,18 @@ const longHold = time.Minute
 
 // A Schedule holds one pool's jobs.
 type Schedule struct {
-	state
-	flows      flows
-	backlog    backlog
-	admission  admission
+	keeper
 	duplicates duplicates
-	resources  resources
-	lines      lines
-	out        outbox
-
-	flowGates, poolGates gates
-	batchLine            *line // nil without MaxWait
-
-	arrivals  int64
-	wakes     order.Timers[*flow]     // when to place each flow again
-	deadlines order.Timers[*Deadline] // of all flows, if they share a server
-	nextAt    time.Duration           // when a gate of the pool will give Next another answer
-	pollAt    time.Duration           // when Poll will have something to do
+	arrivals   int64
 }
 
 // New returns an empty schedule, at time zero.
 func New(c Config) *Schedule {
 	c.MaxSize = max(c.MaxSize, 1)
-	s := &Schedule{nextAt: pace.Never, pollAt: pace.Never}
-	s.state = state{Config: c, horizon: pace.Never, rate: pace.NewBucket(c.Rate, c.Burst)}
-	s.flows.state, s.backlog.state, s.admission.state, s.lines.state = &s.state, &s.state, &s.state, &s.state
-	s.flows.spare.Most, s.duplicates.spare.Most = 256, 2048
-	s.resources = newResources(&s.state, &s.out)
-	s.flowGates, s.poolGates = newGates(&c)
-	s.batchLine = s.flowGates.line("batch")
-
-	ls := &s.lines
-	for _, g := range slices.Concat(s.flowGates, s.poolGates) {
-		ls.named = append(ls.named, &g.line)
-	}
-	for _, r := range s.resources.all {
-		ls.named = append(ls.named, &r.line)
-	}
-	ls.ready.resource, ls.probing.resource = -1, -1
-	ls.workers, ls.rate, ls.breaker = s.poolGates.line("workers"), s.poolGates.line("rate"), s.flowGates.line("breaker")
-	ls.blocker = ls.workers
-	if !c.Keyed {
-		s.flows.only = s.flows.open("", 0)
-	}
+	s := new(Schedule)
+	s.router.init(c)
+	s.backlog.state, s.deadlines.state, s.deadlines.out = &s.state, &s.state, &s.out
+	s.duplicates.spare.Most = 2048
 	return s
 }
 
@@ -232,46 +199,6 @@ func (s *Schedule) admitBlocked(j *Job) {
 	s.place(j.flow)
 }
 
-// nextToAdmit returns a blocked job that there is room for, or that could start at once; or nil.
-func (s *Schedule) nextToAdmit() *Job {
-	a := &s.admission
-	if j := a.next(); j != nil {
-		return j
-	}
-	if first := a.startable.First(); first != nil && s.startsAtOnce(first.Value) {
-		return first.Value.firstBlocked()
-	}
-	return nil
-}
-
-// passesKeyGates reports whether j, which is not yet admitted, would be its flow's next job
-// and pass that flow's gates. If it has to wait for a time, wake is lowered to that.
-func (s *Schedule) passesKeyGates(j *Job, wake *time.Duration) bool {
-	if j.later || !s.admission.keyMayPassThrough(j.flow) || j.identity != nil && j.identity.running != nil {
-		return false
-	}
-	l, until := s.flowGates.ask(&s.state, j.flow, nil)
-	if wake != nil {
-		*wake = min(*wake, until)
-	}
-	return l == nil
-}
-
-// startsAtOnce reports whether the pool would start a job of f now, were it let in without room.
-func (s *Schedule) startsAtOnce(f *flow) bool {
-	if !s.admission.mayPassThrough(f) || s.best() != nil {
-		return false
-	}
-	l, until := s.poolGates.ask(&s.state, f, nil)
-	if l == nil {
-		if until = s.rate.Due(1); until <= s.now {
-			return true
-		}
-	}
-	s.pollAt = min(s.pollAt, until)
-	return false
-}
-
 // Enqueue makes j, which has been admitted, wait. If it reports false, j is in line to merge
 // instead, and an Enqueued or MergeTurn event will follow.
 func (s *Schedule) Enqueue(j *Job) bool {
@@ -281,76 +208,7 @@ func (s *Schedule) Enqueue(j *Job) bool {
 	return s.enter(j)
 }
 
-func (s *Schedule) enter(j *Job) bool {
-	id := j.identity
-	if id == nil || id.waiting == nil && id.busy == nil {
-		s.file(j)
-		return true
-	}
-	s.backlog.vacate(j)
-	j.stage = merging
-	s.arrivals++
-	id.arrivals.Set(&j.place, order.Key{Seq: s.arrivals})
-	s.serveMerges(id)
-	return false
-}
-
-// file puts j in its flow's backlog, unless it can be seen already that it will never start.
-func (s *Schedule) file(j *Job) {
-	if id := j.identity; id != nil {
-		if id.waiting != j {
-			s.arrived(j)
-		}
-		id.waiting = j
-	}
-	s.backlog.occupy(j)
-	s.backlog.list(j)
-	switch f := j.flow; {
-	case s.closed && s.isPastHorizon(max(j.due, s.opensAt(f))):
-		s.drop(j, HandedBack, nil)
-	case s.MaxAge > 0 && pace.Add(j.born, s.MaxAge) <= s.now:
-		s.drop(j, Expired, nil)
-	case f.line != &s.lines.ready || f.ready.First() == &j.place || f.room.isInUse() || s.MaxSize > 1 || s.Failures > 0:
-		s.place(f) // otherwise j is behind a job that has passed the gates, and changes nothing yet
-	}
-}
-
-// arrived records that j, which has an ID, is no longer on its way in or back.
-func (s *Schedule) arrived(j *Job) {
-	if j.identity.admitted--; j.identity.running == j {
-		s.releaseID(j)
-	}
-}
-
-// releaseID lets the duplicate that has been waiting behind j go.
-func (s *Schedule) releaseID(j *Job) {
-	j.identity.running = nil
-	if next := j.identity.waiting; next != nil && next.stage == behind {
-		s.backlog.unlist(next)
-		s.backlog.list(next)
-		s.place(j.flow)
-	}
-}
-
 // Merging.
-
-// serveMerges gives the next of id's arrivals its turn, unless one is having it.
-func (s *Schedule) serveMerges(id *identity) {
-	for id.busy == nil && id.arrivals.Len() > 0 {
-		j := id.arrivals.First().Value
-		id.arrivals.Remove(&j.place)
-		if id.waiting == nil {
-			s.out.post(Event{Kind: Enqueued, Job: j})
-			s.file(j)
-			continue
-		}
-		id.busy = j
-		s.backlog.unlist(id.waiting)
-		id.waiting.stage = aside
-		s.out.post(Event{Kind: MergeTurn, Job: j})
-		s.place(j.flow)
-	}
-}
 
 // Merge folds j, whose turn it is, into its duplicate, which then has the given size and
 // waits again. Freeing j gives the next its turn.
@@ -369,169 +227,12 @@ func (s *Schedule) SkipMerge(j *Job) {
 	s.file(j.Duplicate())
 }
 
-// Gates.
-
-// place puts f in the line of the gate at which it has to wait, and lets go of it if it is no longer needed.
-func (s *Schedule) place(f *flow) {
-	wake := pace.Never
-	if f.ready.Len() == 0 {
-		s.lines.move(f, nil, order.Key{})
-		if f.jobsDue() == 0 {
-			f.rest()
-		}
-	} else {
-		wake = s.route(f)
-	}
-	if len(s.Resources) > 0 {
-		wake = min(wake, s.resources.reviewOwn(f))
-	}
-	if busy := f.jobsDue() > 0; busy != f.busy {
-		if f.busy = busy; busy {
-			s.busy++
-		} else {
-			s.busy--
-		}
-	}
-	if f.room.isInUse() {
-		j := f.firstBlocked()
-		s.admission.place(f, j != nil && s.passesKeyGates(j, &wake))
-	}
-	unused := f.refs == 0 && !f.paused
-	if unused {
-		wake = s.flows.keptUntil(f)
-	} else {
-		f.idleSince = pace.Never
-	}
-	if wake != pace.Never {
-		s.wakes.Set(&f.wake, wake)
-		return
-	}
-	if s.wakes.Remove(&f.wake); unused && f != s.flows.only {
-		s.flows.retire(f)
-	}
-}
-
-// route is place for a flow that has a ready job. It returns when f is to be placed again.
-func (s *Schedule) route(f *flow) time.Duration {
-	ls, priority := &s.lines, f.ready.First().Value.priority
-	if f.declined != nil && f.declinedJob.Waiting() != s.front(f) {
-		f.declined = nil
-	}
-	if l, until := s.flowGates.ask(&s.state, f, f.line); l != nil {
-		if f.rank.Rank = priority; l != f.line {
-			s.arrivals++
-			ls.move(f, l, order.Key{Seq: s.arrivals})
-		}
-		return until
-	}
-	f.rank = ls.turns.stamp(&f.turn, priority, f.step)
-	var r *resource
-	if len(s.Resources) > 0 && f.declined == nil {
-		r = s.resources.lineFor(f)
-	}
-	switch {
-	case r != nil:
-		ls.move(f, &r.line, s.resources.place(r, f))
-	case ls.isProbe(f):
-		ls.move(f, &ls.probing, f.rank)
-	default:
-		ls.move(f, &ls.ready, f.rank)
-	}
-	return pace.Never
-}
-
-// reopen places every flow in l again, in order.
-func (s *Schedule) reopen(l *line) {
-	if l.Len() > 0 {
-		s.placeAll(slices.Collect(l.All()))
-	}
-}
-
-func (s *Schedule) placeAll(flows []*flow) {
-	for _, f := range flows {
-		s.place(f)
-	}
-}
-
-// best returns the flow whose turn it is, of those that have nothing to wait for but the pool; or nil.
-func (s *Schedule) best() (best *flow) {
-	consider := func(l *line) {
-		if first := l.First(); first != nil && (best == nil || first.Value.rank.Before(best.rank)) {
-			best = first.Value
-		}
-	}
-	if consider(&s.lines.ready); s.lines.probing.Len() > 0 && !s.lines.probesAreFull() {
-		consider(&s.lines.probing)
-	}
-	for _, r := range s.resources.all {
-		if !r.PerKey && r.shared.fetch == nil {
-			consider(&r.line)
-		}
-	}
-	return best
-}
+// Attempts.
 
 // Next returns the first job of the attempt that would start now, or nil. That attempt lacks
 // only the pool's permit, and if free is set it needs none. On the way, Next parks the flows
 // that lack a resource, and asks for that.
-func (s *Schedule) Next() (j *Job, free bool) {
-	ls := &s.lines
-	s.nextAt = pace.Never
-	for f := s.best(); f != nil; f = s.best() {
-		if ls.isProbe(f) && ls.probesAreFull() {
-			ls.move(f, &ls.probing, f.rank)
-			continue
-		}
-		if l, until := s.poolGates.ask(&s.state, f, ls.blocker); l != nil {
-			ls.blocker, s.nextAt = l, until
-			return nil, false
-		}
-		var r *resource
-		if len(s.Resources) > 0 && f.declined == nil {
-			r = s.resources.acquire(f)
-		}
-		switch {
-		case r == nil:
-			if ls.blocker = ls.rate; s.Rate == pace.Unlimited {
-				ls.blocker = ls.workers
-			}
-			return s.front(f), f.declined != nil
-		case r.PerKey:
-			s.place(f)
-		case s.resources.isShort(r):
-			ls.move(f, &r.line, s.resources.place(r, f))
-			s.review(r)
-		default: // its fetch may be back in a moment
-			ls.blocker = &r.line
-			return nil, false
-		}
-	}
-	return nil, false
-}
-
-// review keeps the line of a shared resource full while that is short, and empty otherwise.
-func (s *Schedule) review(r *resource) {
-	rs, ls := &s.resources, &s.lines
-	var next *flow
-	if first := r.line.First(); first != nil {
-		next = first.Value
-	}
-	idle := ls.ready.Len()+ls.probing.Len() == 0 && !slices.ContainsFunc(rs.all, func(r *resource) bool { return r.line.Len() > 0 })
-	s.pollAt = min(s.pollAt, rs.review(r, &r.shared, next, idle))
-	short := rs.isShort(r)
-	switch {
-	case short && !r.lined:
-		s.reopen(&ls.ready)
-		if payer := r.shared.payer.Waiting(); payer != nil {
-			r.clock.serve(&payer.flow.uses[r.index()].tag)
-		}
-	case !short:
-		s.reopen(&r.line)
-	}
-	if r.lined = short; short && r.line.Len() > 0 {
-		s.pollAt = min(s.pollAt, r.shortUntil)
-	}
-}
+func (s *Schedule) Next() (j *Job, free bool) { return s.next() }
 
 // Fetched takes in the result of a fetch.
 func (s *Schedule) Fetched(fetch *Fetch) {
@@ -539,8 +240,6 @@ func (s *Schedule) Fetched(fetch *Fetch) {
 	s.resources.fetched(f, fetch)
 	s.place(f)
 }
-
-// Attempts.
 
 // Start begins the attempt whose first job Next has just returned, and fills in a.
 func (s *Schedule) Start(first *Job, a *Attempt) {
@@ -670,10 +369,7 @@ func (s *Schedule) Finish(a *Attempt) {
 // The ways out.
 
 // Withdraw takes out j, which is waiting. It has yet to be freed.
-func (s *Schedule) Withdraw(j *Job) {
-	s.backlog.leave(j, ended)
-	s.place(j.flow)
-}
+func (s *Schedule) Withdraw(j *Job) { s.withdraw(j) }
 
 // Free forgets j, which has ended and been reported, or was never enqueued.
 func (s *Schedule) Free(j *Job) {
@@ -708,85 +404,14 @@ func (s *Schedule) Free(j *Job) {
 	}
 }
 
-func (s *Schedule) drop(j *Job, why Kind, cause error) {
-	s.out.post(Event{Kind: why, Job: j, Err: cause})
-	s.Withdraw(j)
-	if why == HandedBack && j.history != nil {
-		s.Shut(j)
-	}
-}
-
-// Shut records that j, which has begun, was handed back. On an ordered key nothing may
-// overtake it, even after a restart, so the jobs behind it are handed back too.
-func (s *Schedule) Shut(j *Job) {
-	if f := j.flow; s.Ordered && !f.shut {
-		f.shut = true
-		s.dropHopeless(f)
-	}
-}
-
-func (s *Schedule) dropAll(flows []*flow, match func(*Job) bool, why Kind, cause error) {
-	var jobs []*Job
-	for _, f := range flows {
-		jobs = f.appendWaiting(jobs)
-	}
-	slices.SortFunc(jobs, func(a, b *Job) int { return cmp.Compare(a.seq, b.seq) })
-	for _, j := range jobs {
-		if j.Waiting() && match(j) {
-			s.drop(j, why, cause)
-		}
-	}
-}
-
-// dropHopeless lets go of the jobs and deadlines that f, or its server, will open too late for.
-func (s *Schedule) dropHopeless(f *flow) {
-	if s.isPastHorizon(s.opensAt(f)) {
-		flows := []*flow{f}
-		if s.isPastHorizon(f.server.opensAt()) {
-			flows = s.flows.sharing(f)
-		}
-		s.dropAll(flows, func(*Job) bool { return true }, HandedBack, nil)
-	}
-	s.miss(&f.deadlines, s.opensAt(f))
-	s.miss(&s.deadlines, f.server.opensAt())
-}
-
-func (s *Schedule) miss(deadlines *order.Timers[*Deadline], opens time.Duration) {
-	for opens > s.now && deadlines.Len() > 0 && deadlines.Next() <= opens {
-		d := deadlines.First()
-		if j := d.job; j.stage != running && j.stage != ended {
-			s.out.post(Event{Kind: Missed, Deadline: d})
-		}
-		s.Unwatch(d)
-	}
-}
-
 // Watch has a Missed event tell when j can no longer start before the given time. It reports
 // false if that is so already. An attempt at j may end the watch, so a retry renews it.
 func (s *Schedule) Watch(d *Deadline, j *Job, at time.Duration) bool {
-	s.Unwatch(d)
-	start := max(j.due, s.opensAt(j.flow))
-	if other := j.Duplicate(); other != nil && other.backingOff { // a merge keeps the backoff
-		start = max(start, other.due)
-	}
-	if start > s.now && start >= at {
-		return false
-	}
-	d.job, d.flow, d.inFlow.Value, d.inServer.Value = j, j.flow, d, d
-	if j.flow.deadlines.Set(&d.inFlow, at); s.SharedServer {
-		s.deadlines.Set(&d.inServer, at)
-	}
-	return true
+	return s.deadlines.watch(d, j, at)
 }
 
 // Unwatch undoes Watch, if that was done.
-func (s *Schedule) Unwatch(d *Deadline) {
-	if d.flow != nil {
-		d.flow.deadlines.Remove(&d.inFlow)
-		s.deadlines.Remove(&d.inServer)
-		d.job, d.flow = nil, nil
-	}
-}
+func (s *Schedule) Unwatch(d *Deadline) { s.deadlines.unwatch(d) }
 
 // Close turns away the blocked jobs and ends the pool's pause. From now on, it hands back
 // each job that cannot start before the horizon, or with hurry set, that has to wait for a
@@ -817,13 +442,6 @@ func (s *Schedule) Clear() {
 }
 
 // Controls.
-
-// placeEvery places all flows again. Those that wait for the pool's pause keep their order.
-func (s *Schedule) placeEvery() {
-	s.reopen(s.flowGates.line("pause"))
-	s.reopen(&s.lines.ready)
-	s.placeAll(s.flows.all())
-}
 
 // Pause stops or restarts all keys. It has no effect once the schedule is closed.
 func (s *Schedule) Pause(paused bool) {
