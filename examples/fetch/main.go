@@ -4,8 +4,9 @@
 //	fetch [flags] -      the URLs on standard input
 //	fetch [flags]        pages from a built-in site that allows 20 a second
 //
-// It prints a line for each URL: its status, "failed", or after Ctrl-C
-// "unfetched". It exits with 1 unless every line of the input was fetched.
+// It waits when a host refuses or is down, and tries a failure three times. It prints
+// a line for each URL, those that it did not fetch last: the status, "failed", or after
+// Ctrl-C "unfetched". It exits with 1 unless every line of the input was fetched.
 package main
 
 import (
@@ -16,25 +17,28 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/url"
 	"os"
 	"os/signal"
+	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/drip/drip/examples/internal/progress"
+	"github.com/drip/drip/httplimit"
 	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
 )
 
 var (
 	rate     = siteRate
 	burst    = flag.Int("burst", 1, "requests that may start at once after a lull")
 	workers  = flag.Int("workers", 8, "most requests at a time")
-	timeout  = flag.Duration("timeout", 30*time.Second, "limit on the time for one URL")
-	adaptive = flag.Bool("adaptive", false, "treat -rate as a ceiling: find each host's limit, and retry refusals")
+	timeout  = flag.Duration("timeout", 30*time.Second, "limit on the time for one request")
+	patience = flag.Duration("patience", time.Minute, "how long to keep trying a host that only refuses or fails")
+	adaptive = flag.Bool("adaptive", false, "treat -rate as a ceiling, and find each host's limit")
 )
-
-// grace is how long requests under way have to finish after Ctrl-C.
-const grace = time.Second
 
 func main() {
 	log.SetFlags(0)
@@ -71,83 +75,82 @@ func run(input string) error {
 	return err
 }
 
-// A page is one job.
-type page struct {
-	url    string
-	status int
-}
-
 func fetchAll(urls []string) error {
-	interrupted, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer release()
-	c, err := newClient()
-	if err != nil {
-		return err
-	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.MaxIdleConnsPerHost = *workers
+	client := &http.Client{Transport: transport}
 
+	var refused atomic.Int64
 	bar, start := progress.New(len(urls), nil), time.Now()
-	p, err := pool.New(c.fetch, pool.Config[*page]{
-		Workers:  *workers,
-		Capacity: len(urls),
-		Limit:    pool.TokenBucket(rate, *burst),
-		Timeout:  *timeout,
-		OnDone:   func(pg *page, err error) { bar.Done(func() { report(pg, err) }) },
+	hide := bar.Show()
+	failed, err := pool.Run(ctx, urls, func(ctx context.Context, url string) error {
+		status, err := fetch(ctx, client, url)
+		if err == nil {
+			bar.Done(func() { fmt.Println(status, url) })
+		} else if pool.MarksOf(err).Throttled {
+			refused.Add(1)
+		}
+		return err
+	}, pool.Config[string]{
+		Workers:     *workers,
+		Limit:       pool.TokenBucket(rate, *burst),
+		Timeout:     *timeout,
+		MaxAttempts: 3,
+		Keys:        pool.Keys[string]{Of: host}, // so that one host's trouble stops no other
+		Breaker:     pool.Breaker{Failures: 5},
+		GiveUpAfter: *patience,
+		AdaptRate:   *adaptive,
+		OnDone: func(_ string, err error) {
+			if err != nil {
+				bar.Count()
+			}
+		},
 	})
-	if err != nil {
+	hide()
+	if errors.Is(err, ticker.ErrInvalid) { // a bad flag
 		return err
 	}
-	for _, url := range urls {
-		if err := p.Submit(context.Background(), &page{url: url}); err != nil {
-			return err
-		}
-	}
 
-	hide := bar.Show()
-	_ = p.WaitIdle(interrupted) // either way, it is time to stop
-	ctx, cancel := context.WithTimeout(context.Background(), grace)
-	defer cancel()
-	left, _ := p.Stop(ctx) // a request that is cut off goes to OnDone
-	<-p.Done()
-	hide()
-	for _, pg := range left {
-		report(pg, pool.ErrClosed)
+	for _, f := range failed {
+		report(f)
 	}
-
-	fetched, took := int(p.Stats().Succeeded), time.Since(start).Seconds()
-	log.Printf("fetched %d of %d in %.2fs (%.1f/s); the server refused %d requests", fetched, len(urls), took, float64(fetched)/took, c.refused.Load())
-	c.printRates(urls)
-	if fetched < len(urls) {
-		return fmt.Errorf("%d URLs were not fetched", len(urls)-fetched)
-	}
-	return nil
+	fetched, took := len(urls)-len(failed), time.Since(start).Seconds()
+	log.Printf("fetched %d of %d in %.2fs (%.1f/s); the server refused %d requests", fetched, len(urls), took, float64(fetched)/took, refused.Load())
+	return err
 }
 
-func (c *client) fetch(ctx context.Context, pg *page) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, pg.url, nil)
+func fetch(ctx context.Context, client *http.Client, url string) (status int, err error) {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return err
+		return 0, pool.Permanent(err)
 	}
-	resp, err := c.http.Do(req)
+	resp, err := httplimit.Check(client.Do(req))
 	if err != nil {
-		return errors.Join(err, context.Cause(ctx))
+		return 0, err
 	}
 	defer resp.Body.Close()
-	if _, err := io.Copy(io.Discard, resp.Body); err != nil {
-		return errors.Join(err, context.Cause(ctx))
-	}
-	if pg.status = resp.StatusCode; pg.status >= 400 {
-		return errors.New(resp.Status)
-	}
-	return nil
+	_, err = io.Copy(io.Discard, resp.Body)
+	return resp.StatusCode, err
 }
 
-func report(pg *page, err error) {
+func host(text string) string {
+	u, err := url.Parse(text)
+	if err != nil {
+		return "" // fetch reports it
+	}
+	return strings.ToLower(u.Host)
+}
+
+func report(f pool.Failure[string]) {
+	var answer *httplimit.StatusError
 	switch {
-	case pg.status != 0:
-		fmt.Println(pg.status, pg.url)
-	case errors.Is(err, pool.ErrClosed):
-		fmt.Println("unfetched", pg.url)
+	case errors.Is(f.Err, context.Canceled):
+		fmt.Println("unfetched", f.Job)
+	case errors.As(f.Err, &answer):
+		fmt.Println(answer.StatusCode, f.Job)
 	default:
-		fmt.Printf("failed %s %q\n", pg.url, err)
+		fmt.Printf("failed %s %q\n", f.Job, f.Err)
 	}
 }

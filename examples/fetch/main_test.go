@@ -33,6 +33,14 @@ func outcomes(p *testprog.Process) map[string]int {
 	return counts
 }
 
+// refusals reads their number from the summary.
+func refusals(t testing.TB, p *testprog.Process) (n int) {
+	_, after, _ := strings.Cut(p.Stderr.String(), "the server refused ")
+	_, err := fmt.Sscan(after, &n)
+	require.NoError(t, err, p.Stderr.String())
+	return n
+}
+
 func pages(site string, n int) string {
 	var list strings.Builder
 	for i := range n {
@@ -56,23 +64,29 @@ func openSite(t *testing.T) string {
 }
 
 func TestWithNoInputItFetchesFromItsOwnSite(t *testing.T) {
-	paced, unpaced := testprog.Start(t, ""), testprog.Start(t, "", "-rate", "unlimited")
+	t.Parallel()
+	paced, tooFast := testprog.Start(t, ""), testprog.Start(t, "", "-rate", "200/s")
 	adapting := testprog.Start(t, "", "-rate", "200/s", "-adaptive")
+	for _, p := range []*testprog.Process{paced, tooFast, adapting} {
+		assert.Zero(t, p.Wait())
+		assert.Equal(t, map[string]int{"200": sitePages}, outcomes(p))
+		assert.NotContains(t, p.Stderr.String(), "\r", "no progress bar in a pipe")
+	}
+	assert.Zero(t, refusals(t, paced))
+	assert.Positive(t, refusals(t, tooFast))
+}
 
-	assert.Zero(t, paced.Wait())
-	assert.Equal(t, map[string]int{"200": sitePages}, outcomes(paced))
-	assert.Contains(t, paced.Stderr.String(), "refused 0 requests")
-	assert.NotContains(t, paced.Stderr.String(), "\r", "no progress bar in a pipe")
-
-	assert.Equal(t, 1, unpaced.Wait())
-	assert.Positive(t, outcomes(unpaced)["429"])
-
-	assert.Zero(t, adapting.Wait())
-	assert.Equal(t, map[string]int{"200": sitePages}, outcomes(adapting))
-	assert.Contains(t, adapting.Stderr.String(), "settled at")
+func TestItGivesUpOnAHostThatIsDownAndFetchesTheRest(t *testing.T) {
+	t.Parallel()
+	down := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
+	defer down.Close()
+	p := testprog.Start(t, pages(down.URL, 20)+pages(openSite(t), 20), "-rate", "100/s", "-patience", "1s", "-")
+	assert.Equal(t, 1, p.Wait())
+	assert.Equal(t, map[string]int{"200": 20, "502": 20}, outcomes(p))
 }
 
 func TestItReportsBadLinesAndFailuresAndGoesOn(t *testing.T) {
+	t.Parallel()
 	site, file := openSite(t), filepath.Join(t.TempDir(), "urls.txt")
 	text := "\ufeff" + site + "/a\r\n\r\n# a comment\rexample\r\n  " + strings.ToUpper(site) + "/b \r\n" +
 		site + "/c " + site + "/d\r\n" + site + "/hang\r\n" + site + "/missing"
@@ -117,10 +131,12 @@ func TestNginxRefusesOnlyAnUnpacedRun(t *testing.T) {
 	paced := testprog.Start(t, urls, "-rate", "100/s", "-")
 	assert.Zero(t, paced.Wait())
 	assert.Equal(t, map[string]int{"200": 200}, outcomes(paced))
+	assert.Zero(t, refusals(t, paced))
 
 	unpaced := testprog.Start(t, urls, "-rate", "unlimited", "-")
-	assert.Equal(t, 1, unpaced.Wait())
-	assert.Positive(t, outcomes(unpaced)["429"])
+	assert.Zero(t, unpaced.Wait())
+	assert.Equal(t, map[string]int{"200": 200}, outcomes(unpaced))
+	assert.Positive(t, refusals(t, unpaced))
 }
 
 // BenchmarkNginx fetches 2,000 URLs from an nginx that allows 200 a second with burst=5.
@@ -133,7 +149,7 @@ func BenchmarkNginx(b *testing.B) {
 			for b.Loop() {
 				p := testprog.Start(b, list, "-rate", rate, "-")
 				p.Wait()
-				served, refused = served+outcomes(p)["200"], refused+outcomes(p)["429"]
+				served, refused = served+outcomes(p)["200"], refused+refusals(b, p)
 			}
 			b.ReportMetric(100*float64(served)/(limit*b.Elapsed().Seconds()), "%quota")
 			b.ReportMetric(float64(refused)/float64(b.N), "refused/run")

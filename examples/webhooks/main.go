@@ -84,7 +84,7 @@ func run(ctx context.Context, out io.Writer, s sender) error {
 			Of:       func(e event) string { return e.Customer },
 			Limit:    plans.limit,
 			Ordered:  true, // one at a time, so a slow endpoint takes only one worker
-			Capacity: 100,  // so a flood cannot take all the room
+			Capacity: 100,  // past this, a flood is refused
 		},
 		OnDone: score.ended,
 	})
@@ -148,19 +148,10 @@ func (s sender) deliver(ctx context.Context, e event) error {
 	if err != nil {
 		return pool.Permanent(err)
 	}
-	resp, err := s.client.Do(req)
+	resp, err := httplimit.Check(s.client.Do(req)) // a 429 holds this customer alone
 	if err != nil {
 		return err
 	}
-	defer resp.Body.Close()
-	switch failure := errors.New(resp.Status); {
-	case resp.StatusCode == http.StatusTooManyRequests:
-		wait, _ := httplimit.RetryAfter(resp)
-		return pool.Throttled(failure, min(wait, time.Minute)) // holds this customer alone
-	case resp.StatusCode >= 500:
-		return failure
-	case resp.StatusCode >= 400:
-		return pool.Permanent(failure)
-	}
+	_ = resp.Body.Close() // the event has been delivered
 	return nil
 }
