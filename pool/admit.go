@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/drip/drip/internal/deadlock"
 	"github.com/drip/drip/internal/sched"
@@ -12,6 +13,7 @@ import (
 type arrival[T any] struct {
 	value     T
 	terms     sched.Terms
+	at        time.Time // as given to SubmitAt
 	values    context.Context
 	submitted bool       // its result goes to OnDone
 	caller    *caller[T] // or nil

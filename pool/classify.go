@@ -28,7 +28,7 @@ func (s *settings[T]) classify(a *arrival[T]) (err error) {
 		return err
 	}
 	if s.Store != nil && a.record == nil && (a.submitted || t.ID != "") { // a job from Do may merge into a stored one
-		a.record = new(record)
+		a.record = &record{since: a.at.Round(0)}
 		a.record.job, err = s.codec.Encode(a.value)
 	}
 	return err

@@ -1,26 +1,27 @@
 package pool
 
 import (
-	"context"
-	"fmt"
-	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/pace"
+	"github.com/drip/drip/internal/sched"
 )
 
 const (
+	// linger is how long a change that nobody waits for is held back. One who submits job after
+	// job then waits for one sync each, and not also for the one that deletes the last job.
+	linger = 5 * time.Millisecond
+
 	// mostWriteBackoff keeps the wait for a failing store at 6.4 s or less.
 	mostWriteBackoff = 7
-
-	// lastWrites is how often a closed pool tries a failing store, before it gives up.
-	lastWrites = 4
 )
 
 // A record is a job's place in the store.
 type record struct {
-	id  int64 // zero until it is to be written
-	job []byte
+	id    int64 // zero until it is being written
+	job   []byte
+	since time.Time // kept as it was first written, since it is the job's place in line
 }
 
 func (r *record) json() []byte {
@@ -32,42 +33,55 @@ func (r *record) json() []byte {
 
 func (r *record) isStored() bool { return r != nil && r.id != 0 }
 
-// A journal is the changes that a pool has yet to write to its Store. All that pile up during
-// one write go in the next, so concurrent submitters share a sync. The pool's lock guards it.
-// It may be nil where it is given a record, which is then nil too.
+// A journal is what a pool has yet to write to its Store. All that piles up during one write
+// goes in the next, so concurrent submitters share a sync. The pool's lock guards it. It
+// may be nil where it is given a record, which is then nil too.
 type journal struct {
 	store    Store
 	acquired bool
 	loading  bool // until Restore has finished
-	lastID   int64
-	lastNow  time.Time
 
-	pending  []change
-	index    map[int64]int // of each record's change in pending
+	// IDs up to lastID have been given to accepted jobs. Those above it, up to lastRefused, were
+	// in a write that failed, and may have been made after all. They are used again or deleted.
+	lastID, lastRefused int64
+	lastSince           time.Time // of the newest job that was due when it came
+
+	arrivals []*sched.Job    // new jobs, whose submitters wait
+	changes  []change        // to jobs that are stored already
+	index    map[int64]int   // of each record's change
+	watchers []chan struct{} // closed when the changes have been tried
+	writeAt  time.Duration   // when the changes go, even with no arrivals
 	writing  bool
-	failures int           // in a row
-	retryAt  time.Duration // unless a submitter is waiting
-	awaited  bool          // one is
-	lost     error         // why changes were given up on
+
+	failures  int           // in a row, of writes that had changes
+	downUntil time.Duration // zero, or when a success will mean that the store works again
+	lost      error         // why changes were given up on
 }
 
 // A change is a Change that is yet to be written.
 type change struct {
 	Change
-	cause   error       // for Err, which is not to be asked under the lock
-	written func(error) // told the result, if a submitter waits for it
+	cause  error // for Err, which is not to be asked under the lock
+	merged bool  // it deletes a duplicate, and so must not go without the merged job
+}
+
+// A write is what one call of the store is to do.
+type write struct {
+	arrivals []*sched.Job
+	changes  []change
+	watchers []chan struct{}
+	refused  int64 // how many IDs to delete, after those of the arrivals
 }
 
 func (jl *journal) add(c change) {
-	jl.awaited = jl.awaited || c.written != nil
 	if i, ok := jl.index[c.ID]; ok {
-		jl.pending[i] = c
+		jl.changes[i] = c
 		return
 	}
 	if jl.index == nil {
 		jl.index = map[int64]int{}
 	}
-	jl.index[c.ID], jl.pending = len(jl.pending), append(jl.pending, c)
+	jl.index[c.ID], jl.changes = len(jl.changes), append(jl.changes, c)
 }
 
 func (jl *journal) delete(r *record) { jl.end(r, nil) }
@@ -77,20 +91,117 @@ func (jl *journal) end(r *record, err error) {
 	switch {
 	case !r.isStored():
 	case err == nil:
-		jl.add(change{Change: Change{Op: OpDelete, Record: Record{ID: r.id}}})
+		jl.add(change{Change: deletion(r.id)})
 	default:
 		jl.add(change{Change: Change{Op: OpFail, Record: Record{ID: r.id, Job: r.job}}, cause: err})
 	}
 }
+
+func deletion(id int64) Change { return Change{Op: OpDelete, Record: Record{ID: id}} }
 
 // combine returns the record for two jobs that have merged, and deletes the other.
 func (jl *journal) combine(a, b *record, job []byte) *record {
 	if !a.isStored() {
 		a, b = b, a
 	}
-	jl.delete(b)
-	a.job = job
+	if b.isStored() {
+		jl.add(change{Change: deletion(b.id), merged: true})
+	}
+	a.job, a.since = job, time.Time{} // its age starts again
 	return a
+}
+
+// watch returns a channel that is closed when the changes so far have been tried, or nil if that is not worth a wait.
+func (jl *journal) watch() chan struct{} {
+	if jl == nil || len(jl.changes) == 0 || jl.failures > 0 {
+		return nil
+	}
+	tried := make(chan struct{})
+	jl.watchers = append(jl.watchers, tried)
+	return tried
+}
+
+// hurry gives a failing store a fresh chance.
+func (jl *journal) hurry() {
+	if jl != nil {
+		jl.failures = 0
+	}
+}
+
+func (jl *journal) hasChanges() bool { return len(jl.changes) > 0 || jl.lastRefused > jl.lastID }
+
+// nextWrite returns when a write is to begin, or pace.Never.
+func (jl *journal) nextWrite(now time.Duration, closed bool) time.Duration {
+	switch {
+	case jl == nil || jl.writing:
+		return pace.Never
+	case len(jl.arrivals) > 0 || len(jl.watchers) > 0:
+		return now
+	case !jl.hasChanges():
+		return pace.Never
+	case closed && jl.failures == 0:
+		return now
+	case jl.writeAt == pace.Never:
+		jl.writeAt = now + linger
+	}
+	return jl.writeAt
+}
+
+// begin takes what the next write is to do. That is everything, unless the store is failing.
+// Then new jobs go apart from the changes, which back off. And the deletes go first, by
+// themselves, since on a full disk they may be all that can succeed.
+func (jl *journal) begin(now time.Duration) (w write) {
+	failing := jl.failures > 0
+	if !failing || now < jl.writeAt {
+		w.arrivals, jl.arrivals = jl.arrivals, nil
+	}
+	if !failing || now >= jl.writeAt {
+		w.changes, jl.changes, jl.writeAt = jl.changes, nil, pace.Never
+		w.refused = max(jl.lastRefused-jl.lastID-int64(len(w.arrivals)), 0)
+		clear(jl.index)
+	}
+	if failing && slices.ContainsFunc(w.changes, change.standsAlone) {
+		jl.keep(slices.DeleteFunc(slices.Clone(w.changes), change.standsAlone))
+		w.changes = slices.DeleteFunc(w.changes, func(c change) bool { return !c.standsAlone() })
+	}
+	w.watchers, jl.watchers, jl.writing = jl.watchers, nil, true
+	return w
+}
+
+func (c change) standsAlone() bool { return c.Op == OpDelete && !c.merged }
+
+// keep saves changes for a later write, unless newer ones have come.
+func (jl *journal) keep(changes []change) {
+	for _, c := range changes {
+		if _, outdated := jl.index[c.ID]; !outdated {
+			jl.add(c)
+		}
+	}
+}
+
+// finish takes in how w went.
+func (jl *journal) finish(w *write, now time.Duration, ok bool) {
+	jl.writing = false
+	newest, hadChanges := jl.lastID+int64(len(w.arrivals)), len(w.changes) > 0 || w.refused > 0
+	if ok {
+		if jl.lastID = newest; hadChanges {
+			jl.lastRefused, jl.failures = 0, 0
+		}
+	} else {
+		jl.lastRefused = max(jl.lastRefused, newest)
+		if jl.keep(w.changes); hadChanges {
+			jl.failures++
+			jl.writeAt = now + pace.Backoff(min(jl.failures, mostWriteBackoff))
+		}
+	}
+	for _, tried := range w.watchers {
+		close(tried)
+	}
+}
+
+// giveUp forgets the changes. Their jobs run again after a restart.
+func (jl *journal) giveUp(err error) {
+	jl.changes, jl.index, jl.lastRefused, jl.lost = nil, nil, 0, err
 }
 
 func (jl *journal) failure() error {
@@ -103,98 +214,5 @@ func (jl *journal) failure() error {
 func (jl *journal) release() {
 	if jl != nil && jl.acquired {
 		jl.store.Release()
-	}
-}
-
-// store writes j, which has been admitted. Its submitter then enqueues it, or hears why it was refused.
-func (p *Pool[T]) store(j *job[T]) {
-	p.journal.lastID++
-	j.record.id = p.journal.lastID
-	p.put(j, func(err error) {
-		if err == nil {
-			j.waiter.answer <- errStored
-		} else {
-			p.turnAway(j, err) // which deletes it, in case the write was made after all
-		}
-	})
-}
-
-// update writes j again, if it is stored.
-func (p *Pool[T]) update(j *job[T]) {
-	if j.record.isStored() {
-		p.put(j, nil)
-	}
-}
-
-func (p *Pool[T]) put(j *job[T], written func(error)) {
-	jl, r := p.journal, Record{ID: j.record.id, Job: j.record.job, Attempts: j.Attempts()}
-	due := j.Due()
-	if due == pace.Never && j.Born() != pace.Never { // it was handed back, and is due again at once
-		due = p.jobs.Now()
-	}
-	r.Due = p.timeOf(due)
-	r.Since = r.Due.Add(min(j.Born()-due, 0))
-	if written != nil && due <= p.jobs.Now() { // even if the clock is set back, it comes after those before it
-		if r.Since.Before(jl.lastNow) {
-			r.Since = jl.lastNow
-		}
-		r.Due, jl.lastNow = r.Since, r.Since
-	}
-	jl.add(change{Change: Change{Op: OpPut, Record: r}, written: written})
-}
-
-// flush begins a write if one is wanted, and otherwise returns when one will be, or pace.Never.
-func (p *Pool[T]) flush() time.Duration {
-	jl := p.journal
-	if jl == nil || jl.writing || len(jl.pending) == 0 {
-		return pace.Never
-	}
-	if !jl.awaited && p.jobs.Now() < jl.retryAt {
-		return jl.retryAt
-	}
-	changes := jl.pending
-	jl.pending, jl.index, jl.writing, jl.awaited = nil, nil, true, false
-	var err error
-	p.spawn(func() {
-		guard(func() { err = write(jl.store, changes) }, func(crash *PanicError) { err = crash })
-	}, func() { p.written(changes, err) })
-	return pace.Never
-}
-
-func write(s Store, changes []change) error {
-	plain := make([]Change, len(changes))
-	for i, c := range changes {
-		if plain[i] = c.Change; c.cause != nil {
-			guard(func() { plain[i].Err = c.cause.Error() }, func(crash *PanicError) { plain[i].Err = crash.Error() })
-		}
-	}
-	if err := s.Write(context.Background(), plain); err != nil {
-		return fmt.Errorf("drip: writing to the store: %w", err)
-	}
-	return nil
-}
-
-// written tells submitters how a write went. If it failed, the other changes are kept for the next.
-func (p *Pool[T]) written(changes []change, err error) {
-	jl := p.journal
-	switch jl.writing = false; {
-	case err == nil && jl.failures > 0:
-		jl.failures, jl.retryAt = 0, 0
-		p.later(&p.reports, func() { slog.Info("drip: the store works again") })
-	case err != nil:
-		if jl.failures++; jl.failures == 1 {
-			p.later(&p.reports, func() { logError("drip: the store is failing, and new jobs are refused", err) })
-		}
-		jl.retryAt = p.jobs.Now() + pace.Backoff(min(jl.failures, mostWriteBackoff))
-	}
-	for _, c := range changes {
-		if c.written != nil {
-			c.written(err)
-		} else if _, outdated := jl.index[c.ID]; err != nil && !outdated {
-			jl.add(c)
-		}
-	}
-	if err != nil && p.phase != open && p.jobs.Empty() && jl.failures >= lastWrites {
-		jl.pending, jl.index, jl.lost = nil, nil, err
 	}
 }

@@ -87,7 +87,7 @@ func (s settings[T]) open(ctx context.Context, handle handler[T]) (*Pool[T], err
 	p.timer = timer{fire: p.fire, clock: p.clock, alive: &p.goroutines, at: pace.Never}
 	p.spareJobs.Most = mostSpareJobs
 	if s.Store != nil {
-		p.journal, p.stalled = &journal{store: s.Store, loading: true}, true
+		p.journal, p.stalled = &journal{store: s.Store, loading: true, writeAt: pace.Never}, true
 	}
 	return p, nil
 }

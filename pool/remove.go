@@ -11,6 +11,8 @@ import (
 // they were submitted. It sees those that are waiting, delayed or backing off; one
 // that starts while match is running stays. A job from Do is not returned: its
 // caller gets [ErrRemoved]. If match panics, nothing is removed.
+//
+// With a Store, Remove returns once the jobs have left it, unless it is failing.
 func (p *Pool[T]) Remove(match func(job T) bool) []T {
 	type sighting struct {
 		ref   sched.Ref
@@ -29,7 +31,6 @@ func (p *Pool[T]) Remove(match func(job T) bool) []T {
 	seen = slices.DeleteFunc(seen, func(s sighting) bool { return match == nil || !match(s.value) })
 
 	p.lock()
-	defer p.unlock()
 	var values []T
 	for _, s := range seen {
 		if j := jobAt[T](s.ref.Waiting()); j != nil {
@@ -38,6 +39,10 @@ func (p *Pool[T]) Remove(match func(job T) bool) []T {
 			}
 			p.withdraw(j, removed)
 		}
+	}
+	written := p.journal.watch()
+	if p.unlock(); written != nil {
+		<-written
 	}
 	return values
 }

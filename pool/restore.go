@@ -32,6 +32,9 @@ func (p *Pool[T]) Restore(ctx context.Context) error {
 		p.lock()
 		defer p.unlock()
 		p.background--
+		if p.reports.running = len(p.reports.queue) > 0; p.reports.running {
+			p.runTasks(&p.reports)
+		}
 		jl.acquired, jl.loading, p.stalled = acquired, !acquired, !acquired
 	}()
 	var records []Record
@@ -39,11 +42,16 @@ func (p *Pool[T]) Restore(ctx context.Context) error {
 		return fmt.Errorf("drip: restoring jobs: %w", err)
 	}
 	acquired = true
-	slices.SortFunc(records, func(a, b Record) int { return cmp.Or(a.Since.Compare(b.Since), cmp.Compare(a.ID, b.ID)) })
+	jobs := p.decodeAll(records)
 	wall, now := time.Now(), p.clock.Now()
-	for i, r := range records {
-		records[i] = Record{}
-		p.restore(r, pace.Add(now, r.Since.Sub(wall)), pace.Add(now, r.Due.Sub(wall)))
+	for i, s := range jobs {
+		jobs[i] = nil
+		born := pace.Add(now, s.record.since.Sub(wall))
+		if s.terms.At = pace.Add(now, s.at.Sub(wall)); s.at.IsZero() {
+			born = min(born, now) // the clock may have been set back
+			s.terms.At = born
+		}
+		p.restore(s, born)
 	}
 	return nil
 }
@@ -61,36 +69,74 @@ func (p *Pool[T]) beginRestore() error {
 	}
 	p.journal.acquired = true
 	p.background++
+	p.reports.running = true // they wait for Restore, since OnDone may submit
 	return nil
 }
 
-// restore takes in one stored job, with its times on the pool's clock.
-func (p *Pool[T]) restore(r Record, born, due time.Duration) {
-	a := arrival[T]{submitted: true, record: &record{r.ID, r.Job}}
-	a.terms.At = due
-	var err error
-	guard(func() {
-		if a.value, err = p.cfg.codec.Decode(r.Job); err == nil {
-			err = p.cfg.classify(&a)
-		}
-	}, func(crash *PanicError) { err = crash })
+// A storedJob is a Record on its way back into the pool. Its arrival's at is the record's Due.
+type storedJob[T any] struct {
+	arrival[T]
+	attempts int
+	place    time.Time // in line
+	err      error     // why it cannot be taken in
+}
 
-	p.lock()
-	jl := p.journal
-	jl.lastID = max(jl.lastID, r.ID)
-	if err != nil {
-		jl.end(a.record, err)
-		p.unlock()
-		logError("drip: a stored job cannot be restored", err)
-		return
+// decodeAll returns the stored jobs in the order in which they are to be taken in.
+func (p *Pool[T]) decodeAll(records []Record) []*storedJob[T] {
+	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.ID, b.ID) })
+	jobs := make([]*storedJob[T], len(records))
+	type identity struct{ key, id string }
+	duplicates := map[identity]time.Time{}
+	for i, r := range records {
+		s := p.decode(r)
+		if id := (identity{s.terms.Key, s.terms.ID}); id.id != "" { // those that had yet to merge do so in order of arrival
+			if older := duplicates[id]; older.After(s.place) {
+				s.place = older
+			}
+			duplicates[id] = s.place
+		}
+		jobs[i] = s
 	}
-	j := p.newJob(&a)
-	p.jobs.Restore(&j.Job, born, r.Attempts)
-	w := p.newWaiter(j)
-	j.restored = true
-	p.enqueue(j)
-	p.unlock()
-	if err := p.await(context.Background(), w, nil); err != nil {
+	slices.SortFunc(jobs, func(a, b *storedJob[T]) int {
+		return cmp.Or(a.place.Compare(b.place), cmp.Compare(a.record.id, b.record.id))
+	})
+	return jobs
+}
+
+func (p *Pool[T]) decode(r Record) *storedJob[T] {
+	s := &storedJob[T]{attempts: r.Attempts, place: r.Since}
+	s.arrival = arrival[T]{at: r.Due, submitted: true, record: &record{r.ID, r.Job, r.Since}}
+	if !r.Due.IsZero() && r.Due.Before(r.Since) { // a merge renews a job's age, and keeps its place
+		s.place = r.Due
+	}
+	guard(func() {
+		if s.value, s.err = p.cfg.codec.Decode(r.Job); s.err == nil {
+			s.err = p.cfg.classify(&s.arrival)
+		}
+	}, func(crash *PanicError) { s.err = crash })
+	return s
+}
+
+// restore takes in one stored job.
+func (p *Pool[T]) restore(s *storedJob[T], born time.Duration) {
+	p.lock()
+	jl, err := p.journal, s.err
+	if jl.lastID = max(jl.lastID, s.record.id); s.at.IsZero() && s.record.since.After(jl.lastSince) {
+		jl.lastSince = s.record.since
+	}
+	if err != nil {
+		jl.end(s.record, err)
+		p.unlock()
+	} else {
+		j := p.newJob(&s.arrival)
+		p.jobs.Restore(&j.Job, born, s.attempts)
+		w := p.newWaiter(j)
+		j.restored = true
+		p.enqueue(j)
+		p.unlock()
+		err = p.await(context.Background(), w, nil)
+	}
+	if err != nil {
 		logError("drip: a stored job cannot be restored", err)
 	}
 }

@@ -26,7 +26,8 @@ const grace = 250 * time.Millisecond
 // has begun is handed back only by [Requeue], and otherwise its result goes to OnDone.
 //
 // With a Store, unfinished jobs stay there, so left is empty, and Shutdown does not wait
-// for delays, backoffs or holds.
+// for delays, backoffs or holds. An error then means that a handler has yet to return, or
+// that the store has yet to hear of jobs that have ended. Those may run again.
 //
 // Shutdown and Stop may be called again, or together: each job goes to one caller only.
 // From a handler or OnDone, call them in a new goroutine, as they wait for those to return.
@@ -71,6 +72,7 @@ func (p *Pool[T]) close(horizon time.Duration) {
 
 func (p *Pool[T]) closeLocked(horizon time.Duration) {
 	p.phase = max(p.phase, closed)
+	p.journal.hurry()
 	p.jobs.Close(horizon, p.journal != nil)
 	p.poll()
 }
@@ -93,6 +95,8 @@ func (p *Pool[T]) awaitEnd(ctx context.Context) (left []leftover[T], err error) 
 	defer p.unlock()
 	if p.phase != finished {
 		p.seize()
+	} else if p.journal != nil { // whatever was cut off is in the store
+		err = nil
 	}
 	return p.collect(), cmp.Or(err, p.journal.failure())
 }

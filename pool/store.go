@@ -26,8 +26,8 @@ type Store interface {
 type Record struct {
 	ID       int64     // chosen by the pool, and unique among the jobs that the store holds
 	Job      []byte    // JSON
-	Since    time.Time // when it first fell due, or will: its age and its place in line
-	Due      time.Time // when it may next run
+	Since    time.Time // when it first fell due, or will, or last merged: its age and its place in line
+	Due      time.Time // when it may next run; the zero Time for at once
 	Attempts int       // those that have counted against it
 }
 

@@ -4,8 +4,6 @@ import (
 	"context"
 	"slices"
 	"time"
-
-	"github.com/drip/drip/internal/sched"
 )
 
 // Submit adds a job, waiting for room if need be. ctx bounds only that wait: its
@@ -19,25 +17,33 @@ import (
 // Given the context of one of this pool's own handlers, Submit never waits for room,
 // which might never come: where there is none it returns [ErrFull]. Given that of
 // another pool's handler it waits, unless the pools are waiting for each other.
-func (p *Pool[T]) Submit(ctx context.Context, job T) error { return p.submit(ctx, job, 0, true) }
+func (p *Pool[T]) Submit(ctx context.Context, job T) error {
+	return p.submit(ctx, job, time.Time{}, true)
+}
 
 // TrySubmit is like Submit, but returns [ErrFull] where Submit would wait.
-func (p *Pool[T]) TrySubmit(ctx context.Context, job T) error { return p.submit(ctx, job, 0, false) }
+func (p *Pool[T]) TrySubmit(ctx context.Context, job T) error {
+	return p.submit(ctx, job, time.Time{}, false)
+}
 
 // SubmitAt is like Submit, but the job joins the line only at the given time.
 // Until then it needs no worker or goroutine, and takes room only if Capacity is set.
 func (p *Pool[T]) SubmitAt(ctx context.Context, job T, at time.Time) error {
-	return p.submit(ctx, job, p.clock.At(at), true)
+	return p.submit(ctx, job, at, true)
 }
 
 // TrySubmitAt is like SubmitAt, but returns [ErrFull] where SubmitAt would wait for
 // room. With it, OnDone can schedule a job again.
 func (p *Pool[T]) TrySubmitAt(ctx context.Context, job T, at time.Time) error {
-	return p.submit(ctx, job, p.clock.At(at), false)
+	return p.submit(ctx, job, at, false)
 }
 
-func (p *Pool[T]) submit(ctx context.Context, value T, at time.Duration, waits bool) error {
-	return p.admit(ctx, &arrival[T]{value: value, terms: sched.Terms{At: at}, values: valuesOf(ctx, p.done), submitted: true, waits: waits})
+func (p *Pool[T]) submit(ctx context.Context, value T, at time.Time, waits bool) error {
+	a := arrival[T]{value: value, at: at, values: valuesOf(ctx, p.done), submitted: true, waits: waits}
+	if !at.IsZero() {
+		a.terms.At = p.clock.At(at)
+	}
+	return p.admit(ctx, &a)
 }
 
 // SubmitAll is Submit for each job, in order. It stops at the first error, and the first n
@@ -90,7 +96,7 @@ func (p *Pool[T]) admitTogether(ctx context.Context, arrivals []arrival[T]) (n i
 	waiters := []*waiter[T]{first}
 	for i := 1; i < len(arrivals) && !first.job.Blocked(); i++ {
 		j := p.newJob(&arrivals[i])
-		if !p.jobs.Admit(&j.Job) {
+		if !p.makeRoom(j, true) {
 			p.free(j)
 			break
 		}

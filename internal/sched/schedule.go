@@ -147,7 +147,7 @@ func (s *Schedule) ShedFor(j *Job) bool {
 func (s *Schedule) Restore(j *Job, born time.Duration, attempts int) {
 	due := j.due
 	s.admit(j)
-	j.due, j.since, j.born, j.attempts = due, born, born, int32(min(attempts, math.MaxInt32))
+	j.due, j.since, j.born, j.attempts = due, min(born, due), born, int32(min(attempts, math.MaxInt32))
 	if due > born || attempts > 0 {
 		j.history, j.backingOff = &history{runs: attempts, setbacks: attempts}, true
 	}
