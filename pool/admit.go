@@ -198,7 +198,8 @@ func (p *Pool[T]) await(ctx context.Context, w *waiter[T], from *attemptContext)
 	for done := ctx.Done(); ; {
 		select {
 		case err := <-w.answer:
-			switch err { //nolint:errorlint // these are never wrapped
+			//nolint:errorlint // these are never wrapped
+			switch err {
 			case errStored:
 				p.lock()
 				p.enqueue(w.job)

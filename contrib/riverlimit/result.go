@@ -7,7 +7,6 @@ import (
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/rivertype"
 
-	"github.com/drip/drip/internal/pace"
 	"github.com/drip/drip/pool"
 )
 
@@ -29,7 +28,7 @@ func (f *flow) run(ctx context.Context, job *rivertype.JobRow, h *history, doInn
 		}
 		hold := marks.Hold
 		if hold == 0 {
-			hold, delay = f.refusals.refused(job.ID, began), max(delay, pace.RefusalBackoff(int(h.Refusals)))
+			hold, delay = f.refusals.refused(job.ID, began), max(delay, refusalBackoff(int(h.Refusals)))
 		}
 		f.hold(ctx, hold)
 		delay = max(delay, f.heldFor())

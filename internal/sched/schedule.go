@@ -23,7 +23,7 @@ type Schedule struct {
 func New(c Config) *Schedule {
 	c.MaxSize = max(c.MaxSize, 1)
 	s := new(Schedule)
-	s.router.init(c)
+	s.init(c)
 	s.backlog.state, s.deadlines.state, s.deadlines.out = &s.state, &s.state, &s.out
 	s.duplicates.spare.Most = 2048
 	return s
