@@ -2,6 +2,7 @@
 package docs_test
 
 import (
+	"bytes"
 	"cmp"
 	"os"
 	"os/exec"
@@ -113,5 +114,30 @@ func TestEveryLinkLeadsSomewhere(t *testing.T) {
 				assert.Regexp(t, "(?im)^#+ "+strings.ReplaceAll(link[2], "-", "[- ]")+"$", texts[target], page)
 			}
 		}
+	}
+}
+
+func TestTheManualIsShort(t *testing.T) {
+	words := 0
+	for _, text := range pages(t) {
+		words += len(strings.Fields(text))
+	}
+	assert.LessOrEqual(t, words, 20_000)
+}
+
+// A page may give only the start of a name, as for "go test -run".
+func TestEveryTestThatThePromisesNameExists(t *testing.T) {
+	files, err := filepath.Glob("../pool/*_test.go")
+	require.NoError(t, err)
+	var code []byte
+	for _, file := range append(files, "../queue_test.go") {
+		text, err := os.ReadFile(file)
+		require.NoError(t, err)
+		code = append(code, text...)
+	}
+	named := regexp.MustCompile("`(Test\\w+)`").FindAllStringSubmatch(pages(t)["../docs/promises.md"], -1)
+	require.NotEmpty(t, named)
+	for _, name := range named {
+		assert.True(t, bytes.Contains(code, []byte("func "+name[1])), name[1])
 	}
 }
