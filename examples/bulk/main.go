@@ -1,19 +1,20 @@
-// Bulk feeds 5,000 documents to a search index that takes ten calls a second, of
-// up to 200 documents each. The index answers for each document on its own: some
-// it is too busy for, and those alone are sent again; a few it rejects for good.
+// Bulk is a backfill: it sends a million rows through an API that takes 100 in a call,
+// and refuses a whole call for one bad row. It finds the bad rows by halving, lists them
+// with their reasons in rejected.jsonl, and shows its progress and the time left.
 //
-// It serves the index itself, on loopback, and takes three seconds. It prints
-// each document that was rejected, and a count of what became of them all.
+//	go run ./examples/bulk -state /tmp/backfill
+//
+// After Ctrl-C, an outage or kill -9, the same command resumes from a checkpoint. No row
+// is skipped. Those past the checkpoint are sent again, so the API must allow for that.
+//
+// It makes up the rows and serves the API itself, on loopback, and takes about 12 seconds.
 package main
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
-	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -27,99 +28,78 @@ import (
 	"github.com/drip/drip/ticker"
 )
 
+const saveEvery = 250 * time.Millisecond
+
+var (
+	callRate  = ticker.Per(1000, time.Second)
+	tableSize = flag.Int("rows", 1_000_000, "how many rows to send")
+	stateDir  = flag.String("state", "bulk.state", "`directory` for the checkpoint and the rejected rows")
+	apiURL    = flag.String("url", "", "the API's `address`, if not the built-in one")
+)
+
 func main() {
 	log.SetFlags(0)
-	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	server := httptest.NewServer(newIndex())
-	err := run(ctx, os.Stdout, client{server.Client(), server.URL}, sampleDocuments(5000))
-	server.Close()
-	release()
-	if err != nil {
+	flag.TextVar(&callRate, "rate", callRate, "`rate` of calls")
+	if flag.Parse(); flag.NArg() > 0 || *tableSize < 0 {
+		flag.Usage()
+		os.Exit(2)
+	}
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context, out io.Writer, c client, docs []document) error {
-	bar := progress.New(len(docs), nil)
-	p, err := pool.NewBatched(c.send, pool.BatchConfig[document]{
-		MaxSize: maxDocuments,
-		MaxWait: 50 * time.Millisecond,
-	}, pool.Config[document]{
-		Workers:     4,
-		Limit:       pool.LeakyBucket(ticker.Per(10, time.Second)), // one permit for each batch
-		Timeout:     time.Second,
-		MaxAttempts: 5,
-		OnDone: func(d document, err error) {
-			if err == nil {
-				bar.Count()
-				return
+func run() error {
+	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer release()
+	c := client{http.DefaultClient, *apiURL}
+	if c.url == "" {
+		server := httptest.NewServer(http.HandlerFunc(serveAPI))
+		defer server.Close()
+		c.url = server.URL
+	}
+	s, err := openState(*stateDir)
+	if err != nil {
+		return err
+	}
+	if s.LastID > 0 {
+		log.Printf("resuming after row %d; remove %s to start again", s.LastID, *stateDir)
+	}
+	err = errors.Join(backfill(ctx, c, *tableSize, s), s.close())
+	fmt.Printf("%d rows stored, and %d rejected: see %s\n", s.LastID-s.Rejected, s.Rejected, s.rejected.Name())
+	if err != nil {
+		return fmt.Errorf("stopped after row %d: %w\nrun the same command again to resume", s.LastID, err)
+	}
+	return nil
+}
+
+// backfill moves s on, one row at a time. Results come in the order of the rows, so the
+// checkpoint is only the last that was stored or rejected.
+func backfill(ctx context.Context, c client, size int, s *state) error {
+	results, err := pool.MapBatched(ctx, rowsAfter(s.LastID, size), c.send,
+		pool.BatchConfig[row]{MaxSize: maxRows, MaxWait: time.Second},
+		pool.Config[row]{Workers: 4, Limit: pool.LeakyBucket(callRate), Timeout: 10 * time.Second, MaxAttempts: 8})
+	if err != nil {
+		return err
+	}
+	bar := progress.New(size-s.LastID, nil)
+	defer bar.Show()()
+	saved := time.Now()
+	for r := range results {
+		err := r.Err
+		if blamesRows(err) && pool.MarksOf(err).Permanent { // it was refused alone, and not only with others
+			err = s.reject(r.In, err)
+		}
+		if err != nil {
+			return err
+		}
+		s.LastID = r.In.ID
+		bar.Count()
+		if time.Since(saved) >= saveEvery {
+			if saved, err = time.Now(), s.save(); err != nil {
+				return err
 			}
-			bar.Done(func() { fmt.Fprintf(out, "document %d: %v\n", d.ID, err) })
-		},
-	})
-	if err != nil {
-		return err
-	}
-
-	hide := bar.Show()
-	// Submit waits for room, so the input is read no faster than the index takes it.
-	for i := 0; i < len(docs) && err == nil; i++ {
-		err = p.Submit(ctx, docs[i])
-	}
-	if err == nil {
-		err = p.WaitIdle(ctx)
-	}
-	_, stopErr := p.Stop(context.Background()) // after Ctrl-C, the calls under way may finish
-	hide()
-
-	s := p.Stats()
-	fmt.Fprintf(out, "%d indexed, %d failed and %d left, after %d retries\n", s.Succeeded, s.Failed, int64(len(docs))-s.Succeeded-s.Failed, s.Retried)
-	if err != nil {
-		return fmt.Errorf("stopped early: %w", cmp.Or(context.Cause(ctx), err))
-	}
-	return stopErr
-}
-
-type client struct {
-	http *http.Client
-	url  string
-}
-
-// send makes one call. A plain error is every document's, and PerJob gives each its own.
-func (c client) send(ctx context.Context, docs []document) error {
-	body, err := json.Marshal(docs)
-	if err != nil {
-		return pool.Permanent(err)
-	}
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, c.url, bytes.NewReader(body))
-	if err != nil {
-		return pool.Permanent(err)
-	}
-	resp, err := c.http.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if err := (result{resp.StatusCode, resp.Status}).err(); err != nil {
-		return err
-	}
-	var results []result
-	if err := json.NewDecoder(resp.Body).Decode(&results); err != nil {
-		return err
-	}
-	errs := make([]error, len(results))
-	for i, r := range results {
-		errs[i] = r.err()
-	}
-	return pool.PerJob(errs)
-}
-
-func (r result) err() error {
-	switch {
-	case r.Status == http.StatusTooManyRequests || r.Status >= 500:
-		return errors.New(r.Reason)
-	case r.Status >= 400:
-		return pool.Permanent(errors.New(r.Reason))
+		}
 	}
 	return nil
 }

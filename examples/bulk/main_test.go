@@ -1,13 +1,18 @@
 package main
 
 import (
+	"bytes"
 	"context"
-	"fmt"
+	"encoding/json"
+	"errors"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"os"
-	"slices"
+	"path/filepath"
+	"strconv"
 	"strings"
-	"sync/atomic"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +22,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/drip/drip/examples/internal/inmemory"
+	"github.com/drip/drip/internal/heaptest"
 	"github.com/drip/drip/internal/testprog"
 )
 
@@ -25,65 +31,206 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func feed(ctx context.Context, h http.Handler, docs []document) (printed string, err error) {
-	var out strings.Builder
-	err = run(ctx, &out, client{inmemory.Client(h), "http://index.test"}, docs)
-	return out.String(), err
+// A recorder is the API, and counts its calls and how often it has stored each row.
+type recorder struct {
+	t      *testing.T
+	before func(call int) (status int) // may be nil; a status other than 0 is the answer
+
+	mu     sync.Mutex
+	calls  int
+	stored []uint8 // by ID
 }
 
-func TestEveryGoodDocumentIsStoredOnceInFullBatches(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		x, docs, start := newIndex(), sampleDocuments(2000), time.Now()
-		printed, err := feed(t.Context(), x, docs)
-		require.NoError(t, err)
-		assert.Equal(t, "document 417: it has no title\ndocument 1417: it has no title\n"+
-			"1998 indexed, 2 failed and 0 left, after 200 retries\n", printed)
-		slices.SortFunc(x.stored, func(a, b document) int { return a.ID - b.ID })
-		assert.Equal(t, slices.DeleteFunc(docs, func(d document) bool { return d.Title == "" }), x.stored)
-		assert.Equal(t, 1, x.tries[417], "a rejected document is not sent again")
-		assert.LessOrEqual(t, time.Since(start), 1300*time.Millisecond, "eleven full calls, and the last retries")
-	})
+func newRecorder(t *testing.T, size int) *recorder {
+	return &recorder{t: t, stored: make([]uint8, size+1)}
 }
 
-func TestACallThatFailsWholeIsSentAgain(t *testing.T) {
+func (a *recorder) ServeHTTP(w http.ResponseWriter, req *http.Request) {
+	var rows []row
+	body, err := io.ReadAll(req.Body)
+	if err != nil || json.Unmarshal(body, &rows) != nil { // the caller was killed
+		return
+	}
+	a.mu.Lock()
+	a.calls++
+	call := a.calls
+	a.mu.Unlock()
+	if a.before != nil {
+		if status := a.before(call); status != 0 {
+			w.WriteHeader(status)
+			return
+		}
+	}
+	answer := httptest.NewRecorder()
+	req.Body = io.NopCloser(bytes.NewReader(body))
+	if serveAPI(answer, req); answer.Code == http.StatusOK {
+		a.mu.Lock()
+		for _, r := range rows {
+			a.stored[r.ID]++
+		}
+		a.mu.Unlock()
+	}
+	w.WriteHeader(answer.Code)
+	_, _ = answer.Body.WriteTo(w)
+}
+
+// backfill is one run of the program, in memory.
+func (a *recorder) backfill(ctx context.Context, dir string) error {
+	s, err := openState(dir)
+	require.NoError(a.t, err)
+	return errors.Join(backfill(ctx, client{inmemory.Client(a), "http://api.test"}, len(a.stored)-1, s), s.close())
+}
+
+// audit checks that each good row was stored and each bad one is listed once. It returns how many were stored again.
+func (a *recorder) audit(dir string) (repeated int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	var want strings.Builder
+	for r := range rowsAfter(0, len(a.stored)-1) {
+		if n := int(a.stored[r.ID]); r.Email == "" {
+			want.WriteString(`{"Row":{"ID":` + strconv.Itoa(r.ID) + `,"Email":""},"Reason":"HTTP 422 Unprocessable Entity: \"a row has no address\""}` + "\n")
+		} else if repeated += n - 1; n == 0 {
+			require.FailNow(a.t, "a row was skipped", "row %d", r.ID)
+		}
+	}
+	listed, err := os.ReadFile(filepath.Join(dir, rejectedFile))
+	require.NoError(a.t, err)
+	assert.Equal(a.t, want.String(), string(listed))
+	return repeated
+}
+
+func takes(d time.Duration) func(int) int {
+	return func(int) int {
+		time.Sleep(d)
+		return 0
+	}
+}
+
+func TestOnlyTheBadRowsFailInFewMoreCallsAndConstantMemory(t *testing.T) {
+	size := 1_000_000
+	if testing.Short() {
+		size = 50_000
+	}
 	synctest.Test(t, func(t *testing.T) {
-		var calls atomic.Int64
-		x := newIndex()
-		printed, err := feed(t.Context(), http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
-			if calls.Add(1) == 1 {
-				w.WriteHeader(http.StatusBadGateway)
-				return
+		api, dir, heap := newRecorder(t, size), t.TempDir(), make([]int, 5)
+		api.before = func(call int) int {
+			time.Sleep(20 * time.Millisecond)
+			if every := size / maxRows / len(heap); call%every == 0 && call/every <= len(heap) {
+				heap[call/every-1] = int(heaptest.Live())
 			}
-			x.ServeHTTP(w, req)
-		}), sampleDocuments(9))
-		require.NoError(t, err)
-		assert.Equal(t, "9 indexed, 0 failed and 0 left, after 9 retries\n", printed)
+			return 0
+		}
+		require.NoError(t, api.backfill(t.Context(), dir))
+		assert.Zero(t, api.audit(dir))
+		assert.LessOrEqual(t, api.calls, size/maxRows*120/100)
+		assert.Less(t, heap[len(heap)-1]-heap[0], 1<<20)
+		t.Logf("%d rows took %d calls; bytes in use along the way: %v", size, api.calls, heap)
 	})
 }
 
-func TestAnInterruptedRunCountsWhatTheIndexHas(t *testing.T) {
+func TestARunThatIsInterruptedAgainAndAgainSkipsNoRow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
-		defer cancel()
-		x := newIndex()
-		printed, err := feed(ctx, x, sampleDocuments(5000))
-		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Len(t, x.stored, 180)
-		assert.Equal(t, "180 indexed, 0 failed and 4820 left, after 20 retries\n", printed)
+		api, dir := newRecorder(t, 11_000), t.TempDir()
+		api.before = takes(3 * time.Millisecond)
+		runs := 0
+		for err := context.DeadlineExceeded; err != nil; runs++ {
+			require.ErrorIs(t, err, context.DeadlineExceeded)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Duration(runs)*time.Millisecond)
+			err = api.backfill(ctx, dir)
+			cancel()
+		}
+		api.audit(dir)
+		assert.Greater(t, runs, 20)
 	})
 }
 
-func TestCtrlCStopsTheProgramAndCountsEveryDocument(t *testing.T) {
-	p := testprog.Start(t, "")
-	assert.Equal(t, "document 417: it has no title", p.Await(&p.Stdout, 1)[0])
-	p.Signal(os.Interrupt)
-	require.Equal(t, 1, p.Wait())
-	assert.Contains(t, p.Stderr.String(), "stopped early")
-	var indexed, failed, left int
-	lines := p.Stdout.Lines()
-	_, err := fmt.Sscanf(lines[len(lines)-1], "%d indexed, %d failed and %d left", &indexed, &failed, &left)
-	require.NoError(t, err)
-	assert.Equal(t, len(lines)-1, failed)
-	assert.Positive(t, indexed)
-	assert.Positive(t, left)
+func TestAnErrorThatIsNoRowsFaultStopsTheRunAndRejectsNothing(t *testing.T) {
+	for _, status := range []int{http.StatusUnauthorized, http.StatusBadGateway} {
+		synctest.Test(t, func(t *testing.T) {
+			api, dir := newRecorder(t, 3000), t.TempDir()
+			api.before = func(call int) int {
+				if call > 7 { // by now the first bad row's batch has been halved
+					return status
+				}
+				return 0
+			}
+			require.ErrorContains(t, api.backfill(t.Context(), dir), strconv.Itoa(status))
+			api.before = nil
+			require.NoError(t, api.backfill(t.Context(), dir))
+			api.audit(dir)
+		})
+	}
+}
+
+func TestRefusalsAndAShortOutageAreWaitedOut(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		api, dir, start := newRecorder(t, 3000), t.TempDir(), time.Now()
+		api.before = func(int) int {
+			switch since := time.Since(start); {
+			case since < 2*time.Second:
+				return http.StatusBadGateway
+			case since < time.Minute:
+				return http.StatusTooManyRequests
+			}
+			return 0
+		}
+		require.NoError(t, api.backfill(t.Context(), dir))
+		assert.Zero(t, api.audit(dir))
+	})
+}
+
+func TestRowsRejectedAfterTheCheckpointAreListedOnce(t *testing.T) {
+	api, dir := newRecorder(t, 500), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, rejectedFile), []byte(`{"Row":{"ID":417,"Em`), 0o600))
+	require.NoError(t, api.backfill(t.Context(), dir))
+	api.audit(dir)
+}
+
+func TestADamagedCheckpointIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, checkpointFile), []byte("41"), 0o600))
+	_, err := openState(dir)
+	assert.ErrorContains(t, err, "cannot resume from")
+}
+
+func TestTheProgramResumesAfterCtrlCAndAfterAKill(t *testing.T) {
+	const size = 21_000
+	api, dir, called := newRecorder(t, size), t.TempDir(), make(chan struct{}, size)
+	api.before = func(int) int {
+		called <- struct{}{}
+		return 0
+	}
+	server := httptest.NewServer(api)
+	defer server.Close()
+	start := func(rate string) *testprog.Process {
+		return testprog.Start(t, "", "-url", server.URL, "-state", dir, "-rows", strconv.Itoa(size), "-rate", rate)
+	}
+	for i, calls := range []int{3, 9, 14, 40, 25, 45} {
+		for len(called) > 0 {
+			<-called
+		}
+		p := start("100/s")
+		for range calls {
+			<-called
+		}
+		if i%2 == 0 {
+			p.Signal(os.Interrupt)
+			require.Equal(t, 1, p.Wait())
+			assert.Contains(t, p.Stderr.String(), "run the same command again")
+		} else {
+			p.Signal(os.Kill)
+			require.Equal(t, -1, p.Wait())
+		}
+	}
+	p := start("1000/s")
+	require.Zero(t, p.Wait(), p.Stderr.String())
+	assert.Contains(t, p.Stderr.String(), "resuming after row")
+	assert.Contains(t, p.Stdout.String(), "20997 rows stored, and 3 rejected")
+	api.audit(dir)
+}
+
+func TestTheProgramServesItsOwnAPI(t *testing.T) {
+	p := testprog.Start(t, "", "-state", t.TempDir(), "-rows", "1000")
+	require.Zero(t, p.Wait(), p.Stderr.String())
+	assert.Contains(t, p.Stdout.String(), "999 rows stored, and 1 rejected")
 }
