@@ -94,3 +94,21 @@ func TestWaitsSumOverKeysAndPutTheLongestFirst(t *testing.T) {
 		assert.Empty(t, s.key("p").WaitsFor)
 	})
 }
+
+func TestAKeyThatAQuotaHasLatelyHeldUpWaitsForWhatHoldsItNow(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScenario(t, pool.Config[string]{
+			Workers: 1, Keys: pool.Keys[string]{Of: firstLetter},
+			Quotas: []pool.Quota[string]{{Limiter: scenarioMeter(t, perSecond(10), 1)}},
+		}, func(ctx context.Context, job string, _ int) error {
+			if job == "a2" {
+				return scenarioWork(ctx, time.Minute)
+			}
+			return nil
+		})
+		s.submit("a1", "a2", "a3")
+		scenarioSleep(500 * time.Millisecond)
+		assert.Equal(t, pool.Wait{Reason: "workers", Keys: 1, Total: 400 * time.Millisecond}, s.Waits()[0])
+		assert.Equal(t, "workers", s.key("a").WaitsFor)
+	})
+}

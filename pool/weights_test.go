@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/pool"
+	"github.com/drip/drip/ticker"
 )
 
 func TestBusyKeysShareWhateverIsShortByWeight(t *testing.T) {
@@ -83,4 +84,30 @@ func TestAKeyEarnsNothingWhileIdleAndRefreshKeyChangesItsWeight(t *testing.T) {
 		scenarioSleep(100 * time.Second)
 		assert.InDelta(t, 50+80, s.succeeded("b"), 4)
 	})
+}
+
+func TestAKeysOwnQuotaCostsItNoTurnAtASharedOneAndHoldsUpNoOtherKey(t *testing.T) {
+	for name, c := range map[string]struct {
+		own  ticker.Rate // of key a
+		a, b int
+	}{
+		"it is not short": {ticker.Unlimited(), 1600, 400},
+		"it is short":     {perSecond(200), 400, 1600},
+	} {
+		scenarioCase(t, name, func(t *testing.T) {
+			own := map[string]ticker.Limiter{"a": scenarioMeter(t, c.own, 1)}
+			s := newScenario(t, pool.Config[string]{
+				Workers: 8, Capacity: 4000,
+				Keys: pool.Keys[string]{Of: firstLetter, Weight: func(key string) int { return 1 + 3*strings.Count(key, "a") }},
+				Quotas: []pool.Quota[string]{
+					{For: func(key string) ticker.Limiter { return own[key] }},
+					{Limiter: scenarioMeter(t, perSecond(1000), 1)},
+				},
+			}, nil)
+			s.submitTogether(append(scenarioJobs("a", 2000), scenarioJobs("b", 2000)...)...)
+			scenarioSleep(2 * time.Second)
+			assert.InEpsilon(t, 2000, s.succeeded("a")+s.succeeded("b"), 0.02)
+			assert.InDelta(t, c.a, s.succeeded("a"), 40+float64(c.b)/20)
+		})
+	}
 }

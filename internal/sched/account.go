@@ -38,6 +38,7 @@ type Fetch struct {
 	cost      int // of the attempt that it is for, of which N is the shortfall
 	priority  int
 	reserves  bool // a worker is kept free for that attempt
+	keepsTurn bool // see instant
 	cancelled bool
 }
 
@@ -51,6 +52,7 @@ type account struct {
 	expires time.Duration // of the permits; zero for never
 	staleAt time.Duration // when what is in hand is to be given back; zero if it is not to be
 	misses  int           // how often in a row slots went stale
+	slow    bool          // the last fetch was not instant
 }
 
 func (a *account) balance() int { return a.permits.Balance() + a.slots.N }

@@ -175,6 +175,7 @@ type line struct {
 	reason     string
 	bottleneck bottleneck
 	resource   int           // the index of the resource that it is for, or -1
+	shared     *usage        // of that resource, if all keys draw on one
 	waited     time.Duration // summed over flows
 }
 

@@ -47,7 +47,7 @@ func (ls *lines) gateOf(l *line) *line {
 	switch {
 	case l == &ls.probing && ls.probesAreFull():
 		return ls.breaker
-	case l == &ls.probing || l == &ls.ready:
+	case l == &ls.probing || l == &ls.ready, l.shared != nil && l.shared.fetch == nil:
 		return ls.blocker
 	}
 	return l
@@ -88,14 +88,19 @@ type Wait struct {
 }
 
 func (ls *lines) waits() (waits []Wait) {
-	for _, l := range append(slices.Clip(ls.named), &ls.ready, &ls.probing) {
-		reason := ls.gateOf(l).reason
-		i := slices.IndexFunc(waits, func(w Wait) bool { return w.Reason == reason })
+	at := func(gate *line) *Wait {
+		i := slices.IndexFunc(waits, func(w Wait) bool { return w.Reason == gate.reason })
 		if i < 0 {
-			i, waits = len(waits), append(waits, Wait{Reason: reason})
+			i, waits = len(waits), append(waits, Wait{Reason: gate.reason})
 		}
-		waits[i].Keys += l.Len()
-		waits[i].Total = pace.Add(waits[i].Total, l.waited)
+		return &waits[i]
+	}
+	for _, l := range ls.named {
+		w := at(l)
+		w.Total = pace.Add(w.Total, l.waited)
+	}
+	for _, l := range append(slices.Clip(ls.named), &ls.ready, &ls.probing) {
+		at(ls.gateOf(l)).Keys += l.Len()
 	}
 	slices.SortStableFunc(waits, func(a, b Wait) int { return cmp.Compare(b.Total, a.Total) })
 	return waits

@@ -1,6 +1,7 @@
 package sched
 
 import (
+	"cmp"
 	"math"
 	"time"
 
@@ -13,6 +14,11 @@ const (
 	// prompt is how long a fetch may take, for a resource that is not short. Meanwhile
 	// the attempt that it is for keeps its turn and its worker.
 	prompt = 10 * time.Millisecond
+
+	// instant is how long a fetch may take from a key's own quota that has permits to hand.
+	// Meanwhile the flow keeps its turn at a shared resource that is short. Otherwise it
+	// could never have two turns in a row there, whatever its weight or its costs.
+	instant = 250 * time.Microsecond
 
 	// shortFor is how long after a wait for it a resource is still taken to be short.
 	shortFor = time.Second
@@ -47,7 +53,11 @@ func newResources(s *state, out *outbox) resources {
 		if r.Slots {
 			l.bottleneck = byWorkers
 		}
-		rs.all = append(rs.all, &resource{Resource: r, line: l})
+		added := &resource{Resource: r, line: l}
+		if !r.PerKey {
+			added.line.shared = &added.shared
+		}
+		rs.all = append(rs.all, added)
 	}
 	return rs
 }
@@ -92,7 +102,7 @@ func (rs *resources) isShort(r *resource) bool { return rs.now < r.shortUntil }
 // lineFor returns the resource that f, which has passed its key's gates, has to wait for, or nil.
 // A key's own quota is fetched from here on, since nobody else is kept from it.
 func (rs *resources) lineFor(f *flow) *resource {
-	var first *resource
+	var own, first *resource
 	for _, r := range rs.all {
 		switch u := r.usedBy(f); {
 		case r.PerKey:
@@ -101,13 +111,21 @@ func (rs *resources) lineFor(f *flow) *resource {
 				rs.fetch(r, f, r.cost(rs.batch), 0)
 			}
 			if u.fetch != nil {
-				return r
+				if own = r; !u.fetch.keepsTurn {
+					return r
+				}
 			}
 		case rs.isShort(r) && rs.estimate(r, f) > 0 && (first == nil || f.line == &r.line):
 			first = r
 		}
 	}
-	return first
+	return cmp.Or(first, own)
+}
+
+// keepsTurn reports whether f stays in the line of a shared resource while it fetches its own r.
+func (r *resource) keepsTurn(f *flow) bool {
+	fetch := r.usedBy(f).fetch
+	return fetch != nil && fetch.keepsTurn && f.line != nil && f.line.shared != nil
 }
 
 // place returns f's place in r's line.
@@ -187,6 +205,7 @@ func (rs *resources) fetch(r *resource, f *flow, cost, have int) {
 	if r.Priced { // or newcomers could keep the batch from ever being paid for
 		f.most = len(rs.batch)
 	}
+	u.fetch.keepsTurn = r.PerKey && !r.Slots && !u.slow
 	if r.PerKey && r.Slots {
 		u.fetch.reserves = true
 		rs.reserved++
@@ -203,7 +222,7 @@ func (rs *resources) fetched(f *flow, fetch *Fetch) {
 	r := rs.all[fetch.Resource]
 	u := r.usedBy(f)
 	rs.unreserve(fetch)
-	u.fetch = nil
+	u.fetch, u.slow = nil, rs.now-fetch.began >= instant
 	f.refs--
 	if r.shortUntil == pace.Never {
 		r.shortUntil = pace.Add(rs.now, shortFor)
@@ -229,7 +248,7 @@ func (rs *resources) decline(r *resource, f *flow, fetch *Fetch) {
 }
 
 func (rs *resources) unreserve(fetch *Fetch) {
-	if fetch.reserves {
+	if fetch.keepsTurn = false; fetch.reserves {
 		fetch.reserves = false
 		rs.reserved--
 	}
@@ -299,6 +318,9 @@ func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.D
 		rs.unreserve(f)
 		rs.out.post(Event{Kind: FetchUnwanted, Fetch: f})
 		return again
+	}
+	if slowAt := f.began + instant; rs.now < slowAt && f.keepsTurn {
+		return min(again, slowAt)
 	}
 	if slowAt := f.began + prompt; rs.now < slowAt && (f.reserves || !r.PerKey && !rs.isShort(r)) {
 		return min(again, slowAt)

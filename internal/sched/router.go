@@ -182,7 +182,10 @@ func (rt *router) next() (j *Job, free bool) {
 			}
 			return rt.front(f), f.declined != nil
 		case r.PerKey:
-			rt.place(f)
+			if rt.place(f); r.keepsTurn(f) {
+				ls.blocker = &r.line
+				return nil, false
+			}
 		case rt.resources.isShort(r):
 			ls.move(f, &r.line, rt.resources.place(r, f))
 			rt.review(r)
