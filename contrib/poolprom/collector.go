@@ -2,15 +2,16 @@
 //
 // [Metrics] has every figure, and histograms of waiting and running time.
 // [NewCollector] has the main figures, and needs nothing in the pool's Config.
-// Both read Stats once for each scrape.
+// Both read Stats and Waits once for each scrape.
 //
 // Every metric begins with drip_pool_ and has a "pool" label, and any number of
 // pools can share a registry. No label holds a key, so the number of series is
 // fixed. To see what holds a pool back, graph
 //
-//	rate(drip_pool_held_seconds_total[5m])
+//	rate(drip_pool_wait_seconds_total[5m])
 //
-// which is the share of the time that jobs waited, by="rate" or by="workers".
+// which is how many keys were waiting, on average, for each reason. A pool without
+// keys has one, so there it is a share of the time.
 package poolprom
 
 import (
@@ -24,29 +25,37 @@ const prefix = "drip_pool_"
 // NewCollector returns a collector for p, whose metrics have the label pool=name.
 // Register refuses a second with the same name, and a name that is not UTF-8.
 func NewCollector[T any](p *pool.Pool[T], name string) prometheus.Collector {
-	return &collector{report{name, mainFigures}, p.Stats}
+	return &collector{report{name, mainFigures}, func() reading { return read(p) }}
 }
 
 type collector struct {
 	report
-	stats func() pool.Stats
+	read func() reading
 }
 
-func (c *collector) Collect(metrics chan<- prometheus.Metric) { c.send(c.stats(), metrics) }
+func (c *collector) Collect(metrics chan<- prometheus.Metric) { c.send(c.read(), metrics) }
 
-// A report turns a reading of one pool's Stats into metrics.
+// A reading is what a pool says of itself at one scrape.
+type reading struct {
+	pool.Stats
+	waits []pool.Wait
+}
+
+func read[T any](p *pool.Pool[T]) reading { return reading{p.Stats(), p.Waits()} }
+
+// A report turns a reading of one pool into metrics.
 type report struct {
 	name    string
-	figures func(pool.Stats) []figure
+	figures func(reading) []figure
 }
 
 func (r report) Describe(descs chan<- *prometheus.Desc) {
-	for _, f := range r.figures(pool.Stats{}) {
+	for _, f := range r.figures(reading{}) {
 		descs <- r.describe(f)
 	}
 }
 
-func (r report) send(s pool.Stats, metrics chan<- prometheus.Metric) {
+func (r report) send(s reading, metrics chan<- prometheus.Metric) {
 	for _, f := range r.figures(s) {
 		desc := r.describe(f)
 		for labelValue, value := range f.values {

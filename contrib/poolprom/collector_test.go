@@ -3,6 +3,7 @@ package poolprom_test
 import (
 	"context"
 	"errors"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -87,6 +88,14 @@ func TestEveryFigureIsReported(t *testing.T) {
 			`drip_pool_max_workers{pool="mail"} 3`,
 			`drip_pool_paused{pool="mail"} 1`,
 			`drip_pool_retries_total{pool="mail"} 1`,
+			`drip_pool_wait_seconds_total{pool="mail",reason="hold"} 0`,
+			`drip_pool_wait_seconds_total{pool="mail",reason="pause"} 0`,
+			`drip_pool_wait_seconds_total{pool="mail",reason="rate"} 1.75`,
+			`drip_pool_wait_seconds_total{pool="mail",reason="workers"} 0`,
+			`drip_pool_waiting_keys{pool="mail",reason="hold"} 0`,
+			`drip_pool_waiting_keys{pool="mail",reason="pause"} 1`,
+			`drip_pool_waiting_keys{pool="mail",reason="rate"} 0`,
+			`drip_pool_waiting_keys{pool="mail",reason="workers"} 0`,
 		}, samples(t, registry))
 	})
 }
@@ -113,5 +122,50 @@ func TestPoolsShareARegistryAndShowWhatHoldsEachBack(t *testing.T) {
 		problems, err := testutil.GatherAndLint(registry)
 		require.NoError(t, err)
 		assert.Empty(t, problems)
+	})
+}
+
+func TestWaitsAreSummedOverKeysUnderTheNameOfTheirLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tokens, err := ticker.NewMeter(ticker.Per(1, time.Hour), 1)
+		require.NoError(t, err)
+		slots, err := ticker.NewSlots(func(string) int { return 9 })
+		require.NoError(t, err)
+		p := newPool(t, pool.Config[time.Duration]{
+			Workers: 9,
+			Keys:    pool.Keys[time.Duration]{Of: func(d time.Duration) string { return "secret" + d.String() }},
+			Quotas:  []pool.Quota[time.Duration]{{Name: "say \"tokens\"", Limiter: tokens}},
+			Caps:    []pool.Cap[time.Duration]{{Slots: slots}, {Name: "\xff", Slots: slots}},
+		}, 1, 2, 3, 4)
+		time.Sleep(10 * time.Second)
+		scrape := samples(t, registryOf(t, poolprom.NewCollector(p, "mail")))
+		assert.Subset(t, scrape, []string{
+			`drip_pool_wait_seconds_total{pool="mail",reason="quota say \"tokens\""} 30`,
+			`drip_pool_waiting_keys{pool="mail",reason="quota say \"tokens\""} 3`,
+			`drip_pool_waiting_keys{pool="mail",reason="cap 0"} 0`,
+			`drip_pool_waiting_keys{pool="mail",reason="cap ` + "\uFFFD" + `"} 0`,
+		})
+		assert.NotContains(t, strings.Join(scrape, "\n"), "secret")
+	})
+}
+
+func TestNoCounterGoesDownAsTheReasonForWaitingChanges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPool(t, pool.Config[time.Duration]{Workers: 1, Limit: pool.LeakyBucket(ticker.Per(1, 2*time.Second))},
+			time.Second, 3*time.Second, time.Second, 3*time.Second, 0)
+		registry, last := registryOf(t, poolprom.NewCollector(p, "mail")), map[string]float64{}
+		for range 40 {
+			time.Sleep(300 * time.Millisecond)
+			for _, line := range samples(t, registry) {
+				if series, text, _ := strings.Cut(line, "} "); strings.Contains(series, "_total{") {
+					value, err := strconv.ParseFloat(text, 64)
+					require.NoError(t, err)
+					require.GreaterOrEqual(t, value, last[series], series)
+					last[series] = value
+				}
+			}
+		}
+		assert.Equal(t, 8.0, last[`drip_pool_wait_seconds_total{pool="mail",reason="workers"`])
+		assert.Equal(t, 2.0, last[`drip_pool_wait_seconds_total{pool="mail",reason="rate"`])
 	})
 }

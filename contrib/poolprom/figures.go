@@ -1,14 +1,14 @@
 package poolprom
 
 import (
-	"github.com/prometheus/client_golang/prometheus"
+	"strings"
 
-	"github.com/drip/drip/pool"
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 
-// A figure is one metric, at one reading of Stats.
+// A figure is one metric, at one reading.
 type figure struct {
 	kind       prometheus.ValueType
 	name, help string
@@ -20,14 +20,20 @@ type byLabel map[string]float64
 
 func single[N int | int64 | float64](n N) byLabel { return byLabel{"": float64(n)} }
 
-func mainFigures(s pool.Stats) []figure {
+func mainFigures(s reading) []figure {
 	paused := 0
 	if s.Paused {
 		paused = 1
 	}
+	waiting, waited := byLabel{}, byLabel{}
+	for _, w := range s.waits {
+		reason := strings.ToValidUTF8(w.Reason, "\uFFFD") // or one quota's name would fail the whole scrape
+		waiting[reason] += float64(w.Keys)
+		waited[reason] += w.Total.Seconds()
+	}
 	return []figure{
 		{gauge, "max_workers", "Most attempts that may run at once.", "", single(s.Workers)},
-		{gauge, "capacity", "Most jobs that may be waiting or delayed.", "", single(s.Capacity)},
+		{gauge, "capacity", "Jobs that may wait before submitters have to.", "", single(s.Capacity)},
 		{gauge, "max_starts_per_second", "Rate of the pool's own limit; +Inf if it has none.", "", single(s.Rate.PerSecond())},
 		{gauge, "paused", "1 if the pool is paused.", "", single(paused)},
 		{gauge, "keys", "Keys that have jobs, or are paused, refilling or remembered for their failures.", "", single(s.Keys)},
@@ -44,13 +50,15 @@ func mainFigures(s pool.Stats) []figure {
 		{counter, "held_seconds_total", "Time for which jobs were waiting, by what they lacked.", "by", byLabel{
 			"rate": s.HeldByRate.Seconds(), "workers": s.HeldByWorkers.Seconds(),
 		}},
+		{gauge, "waiting_keys", "Keys whose next job is waiting, by what it waits for.", "reason", waiting},
+		{counter, "wait_seconds_total", "Time for which a key's next job has waited, summed over the keys.", "reason", waited},
 	}
 }
 
-func allFigures(s pool.Stats) []figure {
+func allFigures(s reading) []figure {
 	return append(mainFigures(s),
 		figure{gauge, "breakers_open", "Keys whose breaker is open; 0 or 1 in a pool without keys.", "", single(s.BreakersOpen)},
-		figure{counter, "jobs_expired_total", "Failed jobs that reached MaxAge.", "", single(s.Expired)},
+		figure{counter, "jobs_expired_total", "Failed jobs that reached MaxAge or GiveUpAfter.", "", single(s.Expired)},
 		figure{counter, "jobs_shed_total", "Failed jobs that were dropped to make room.", "", single(s.Shed)},
 		figure{counter, "jobs_merged_total", "Jobs that merged into another.", "", single(s.Merged)},
 	)

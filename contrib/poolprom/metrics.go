@@ -60,7 +60,7 @@ func (m *Metrics[T]) OnAttempt(_ T, a pool.Attempt) {
 	}
 }
 
-// Watch has m report p's Stats, in place of those of any pool before it. Until then m
+// Watch has m report p's Stats and Waits, in place of those of any pool before it. Until then m
 // has only the histograms, which suits pool.Map and pool.ForEach.
 func (m *Metrics[T]) Watch(p *pool.Pool[T]) { m.watched.Store(p) }
 
@@ -78,7 +78,7 @@ func (m *Metrics[T]) Collect(metrics chan<- prometheus.Metric) {
 		h.Collect(metrics)
 	}
 	if p := m.watched.Load(); p != nil {
-		m.stats.send(p.Stats(), metrics)
+		m.stats.send(read(p), metrics)
 	}
 }
 

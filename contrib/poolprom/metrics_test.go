@@ -34,7 +34,7 @@ func watching(p *pool.Pool[time.Duration], name string) *poolprom.Metrics[time.D
 func TestMetricsHaveTheCollectorsFiguresAndTheRest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPool(t, pool.Config[time.Duration]{
-			Workers: 1, Capacity: 3, Shed: true, MaxAge: time.Second, Breaker: pool.Breaker{Failures: 1},
+			Workers: 1, MaxAttempts: 1, Capacity: 3, Shed: true, MaxAge: time.Second, Breaker: pool.Breaker{Failures: 1},
 			Coalesce: pool.Coalesce[time.Duration]{ID: time.Duration.String},
 		}, -1)
 		synctest.Wait()
