@@ -1,7 +1,8 @@
-// LLM is a gateway that shares one account with a language model among four
-// tenants. The account limits requests and tokens, and a tenant may have a limit
-// on tokens of its own. A call is charged for the longest answer that it could
-// get, and the charge is put right when the answer comes.
+// LLM is a gateway that shares one account with a language model among five
+// tenants. The account limits requests, tokens, and answers being streamed at once.
+// Busy tenants share the tokens by weight, and one may have a limit of its own.
+// A call is charged for the longest answer that it could get, and the charge is put
+// right when the answer comes. At the end it prints the bill, and what calls waited for.
 //
 // It serves the model itself, on loopback, and runs for three seconds. Try
 // -tokens 30000/s, which is more than the account allows, to see refusals.
@@ -13,6 +14,8 @@ import (
 	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
@@ -38,14 +41,17 @@ var tokenRate = accountTokens
 type tenant struct {
 	name         string
 	plan         ticker.Rate // of tokens
-	calls, words int         // words in each prompt
+	weight       int
+	calls, words int // words in each prompt
+	streams      bool
 }
 
 var tenants = []tenant{
-	{"books", ticker.Unlimited(), 200, 400},
-	{"tweets", ticker.Unlimited(), 500, 20},
-	{"trial", ticker.Per(500, time.Second), 200, 60},
-	{"helpdesk", ticker.Unlimited(), 5, 60},
+	{name: "books", plan: ticker.Unlimited(), weight: 3, calls: 200, words: 400},
+	{name: "tweets", plan: ticker.Unlimited(), weight: 1, calls: 400, words: 20},
+	{name: "chat", plan: ticker.Unlimited(), weight: 1, calls: 100, words: 20, streams: true},
+	{name: "trial", plan: ticker.Per(500, time.Second), weight: 1, calls: 200, words: 60},
+	{name: "helpdesk", plan: ticker.Unlimited(), weight: 1, calls: 5, words: 60},
 }
 
 // A call is one job. It is a pointer in the pool, so that the handler can leave its true cost.
@@ -55,6 +61,13 @@ type call struct {
 }
 
 func (c *call) estimate() int { return countTokens(c.Prompt) + c.MaxTokens }
+
+func (c *call) streams() int {
+	if c.Stream {
+		return 1
+	}
+	return 0
+}
 
 func main() {
 	log.SetFlags(0)
@@ -70,31 +83,43 @@ func main() {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	server := httptest.NewServer(m)
 	log.Printf("Spending %v tokens for %v.", tokenRate, runFor)
-	left, err := run(ctx, client{server.Client(), server.URL})
+	left, waits, err := run(ctx, client{server.Client(), server.URL})
 	server.Close()
 	release()
 	if err != nil {
 		log.Fatal(err)
 	}
 	m.printBill(os.Stdout, left)
+	printWaits(os.Stdout, waits)
 }
 
-// run returns the calls that there was no time for.
-func run(ctx context.Context, c client) (left []*call, err error) {
+// run returns the calls that there was no time for, and what held them back.
+func run(ctx context.Context, c client) (left []*call, waits []pool.Wait, err error) {
 	p, err := newGateway(c)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	var calls []*call
 	for _, t := range tenants {
-		for i := 0; i < t.calls && err == nil; i++ {
-			err = p.TrySubmit(context.Background(), &call{request: request{t.name, strings.Repeat("word ", t.words), maxAnswer}})
+		for range t.calls {
+			calls = append(calls, &call{request: request{t.name, strings.Repeat("word ", t.words), maxAnswer, t.streams}})
 		}
 	}
+	_, err = p.SubmitAll(context.Background(), calls)
 	ctx, cancel := context.WithTimeout(ctx, runFor)
 	defer cancel()
 	_ = p.WaitIdle(ctx)                           // either way, it is time to stop
 	left, stopErr := p.Stop(context.Background()) // Timeout bounds this wait
-	return left, errors.Join(err, stopErr)
+	return left, p.Waits(), errors.Join(err, stopErr)
+}
+
+func printWaits(out io.Writer, waits []pool.Wait) {
+	fmt.Fprintln(out, "\nSummed over the tenants, the next call waited for:")
+	for _, w := range waits {
+		if total := w.Total.Round(10 * time.Millisecond); total > 0 {
+			fmt.Fprintf(out, "%-20s  %5.2fs\n", w.Reason, total.Seconds())
+		}
+	}
 }
 
 func newGateway(c client) (*pool.Pool[*call], error) {
@@ -103,11 +128,15 @@ func newGateway(c client) (*pool.Pool[*call], error) {
 	if err != nil {
 		return nil, err
 	}
-	plans := map[string]ticker.Rate{}
+	byName := map[string]tenant{}
 	for _, t := range tenants {
-		plans[t.name] = t.plan
+		byName[t.name] = t
 	}
-	own, err := ticker.NewKeyed(func(tenant string) (ticker.Rate, int) { return plans[tenant], 2 * maxAnswer })
+	own, err := ticker.NewKeyed(func(name string) (ticker.Rate, int) { return byName[name].plan, 2 * maxAnswer })
+	if err != nil {
+		return nil, err
+	}
+	slots, err := ticker.NewSlots(func(string) int { return accountStreams })
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +146,16 @@ func newGateway(c client) (*pool.Pool[*call], error) {
 		Limit:       pool.TokenBucket(accountRequests, requestBurst/2),
 		Timeout:     time.Second,
 		MaxAttempts: 3,
-		Keys:        pool.Keys[*call]{Of: func(c *call) string { return c.Tenant }},
-		Quotas: []pool.Quota[*call]{
-			{For: own.For, Cost: (*call).estimate, Used: used},
-			{Limiter: shared, Cost: (*call).estimate, Used: used},
+		Keys: pool.Keys[*call]{
+			Of:           func(c *call) string { return c.Tenant },
+			Weight:       func(name string) int { return byName[name].weight },
+			SharedServer: true, // a refusal is the account's, so all tenants wait it out
 		},
+		Quotas: []pool.Quota[*call]{
+			{Name: "tenant tokens", For: own.For, Cost: (*call).estimate, Used: used},
+			{Name: "account tokens", Limiter: shared, Cost: (*call).estimate, Used: used},
+		},
+		Caps: []pool.Cap[*call]{{Name: "streams", Slots: slots, Cost: (*call).streams}},
 		OnDone: func(c *call, err error) {
 			if err != nil {
 				log.Printf("a call for %s failed: %v", c.Tenant, err)
@@ -145,25 +179,20 @@ func (cl client) complete(ctx context.Context, c *call) error {
 	if err != nil {
 		return pool.Permanent(err)
 	}
-	resp, err := cl.http.Do(req)
+	resp, err := httplimit.Check(cl.http.Do(req))
 	if err != nil {
+		if pool.MarksOf(err).Throttled {
+			c.used = 0
+		}
 		return err
 	}
 	defer resp.Body.Close()
-	switch failure := errors.New(resp.Status); {
-	case resp.StatusCode == http.StatusTooManyRequests:
-		c.used = 0
-		wait, _ := httplimit.RetryAfter(resp)
-		return pool.Requeue(pool.Throttled(failure, wait), 0) // the tenant waits, and the call keeps its attempts
-	case resp.StatusCode >= 500:
-		return failure
-	case resp.StatusCode >= 400:
-		return pool.Permanent(failure)
+	var part answer
+	for parts := json.NewDecoder(resp.Body); !part.Last; {
+		if err := parts.Decode(&part); err != nil {
+			return err
+		}
 	}
-	var a answer
-	if err := json.NewDecoder(resp.Body).Decode(&a); err != nil {
-		return err
-	}
-	c.used = a.TotalTokens
+	c.used = part.TotalTokens
 	return nil
 }

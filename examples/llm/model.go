@@ -16,17 +16,25 @@ import (
 // What the model's provider allows the account.
 var accountRequests, accountTokens = ticker.Per(200, time.Second), ticker.Per(10_000, time.Second)
 
-const requestBurst, tokenBurst = 40, 4000
+const (
+	requestBurst, tokenBurst = 40, 4000
+	accountStreams           = 2 // at once
+)
+
+const streamedWordEvery = 5 * time.Millisecond
 
 type request struct {
 	Tenant    string
 	Prompt    string
 	MaxTokens int // in the answer
+	Stream    bool
 }
 
+// An answer comes whole, or if it is streamed, as many parts.
 type answer struct {
 	Text        string
-	TotalTokens int // in the prompt and the answer
+	Last        bool
+	TotalTokens int // in the prompt and all of the answer; only the last part has it
 }
 
 func countTokens(text string) int { return len(strings.Fields(text)) }
@@ -35,8 +43,9 @@ func countTokens(text string) int { return len(strings.Fields(text)) }
 type model struct {
 	requests, tokens *ticker.Meter
 
-	mu   sync.Mutex
-	bill map[string]usage
+	mu      sync.Mutex
+	streams int
+	bill    map[string]usage
 }
 
 type usage struct{ answered, tokens, refused int }
@@ -56,31 +65,55 @@ func (m *model) ServeHTTP(w http.ResponseWriter, req *http.Request) {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	a := answer{Text: strings.Repeat("word ", max(r.MaxTokens/5, 0))} // answers are far shorter than they may be
-	a.TotalTokens = countTokens(r.Prompt) + countTokens(a.Text)
-	if wait, ok := m.charge(r.Tenant, a.TotalTokens); !ok {
+	words := max(r.MaxTokens/5, 0) // answers are far shorter than they may be
+	last := answer{Last: true, TotalTokens: countTokens(r.Prompt) + words}
+	if wait, ok := m.charge(r, last.TotalTokens); !ok {
 		w.Header().Set("Retry-After-Ms", strconv.FormatInt(wait.Milliseconds()+1, 10))
 		w.WriteHeader(http.StatusTooManyRequests)
 		return
 	}
-	time.Sleep(20 * time.Millisecond)
-	_ = json.NewEncoder(w).Encode(a) // it fails only if the caller has gone
+	if r.Stream {
+		m.stream(w, words)
+	} else {
+		time.Sleep(20 * time.Millisecond)
+		last.Text = strings.Repeat("word ", words)
+	}
+	_ = json.NewEncoder(w).Encode(last) // it fails only if the caller has gone
 }
 
-func (m *model) charge(tenant string, tokens int) (wait time.Duration, ok bool) {
+// stream sends one word at a time, and then frees the stream that charge took.
+func (m *model) stream(w http.ResponseWriter, words int) {
+	for range words {
+		time.Sleep(streamedWordEvery)
+		if json.NewEncoder(w).Encode(answer{Text: "word "}) != nil || http.NewResponseController(w).Flush() != nil {
+			break
+		}
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if wait, ok = m.requests.TryN(1); ok {
+	m.streams--
+}
+
+func (m *model) charge(r request, tokens int) (wait time.Duration, ok bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !r.Stream || m.streams < accountStreams {
+		wait, ok = m.requests.TryN(1)
+	}
+	if ok {
 		wait, ok = m.tokens.TryN(tokens)
 	}
-	u := m.bill[tenant]
+	if ok && r.Stream {
+		m.streams++
+	}
+	u := m.bill[r.Tenant]
 	if ok {
 		u.answered++
 		u.tokens += tokens
 	} else {
 		u.refused++
 	}
-	m.bill[tenant] = u
+	m.bill[r.Tenant] = u
 	return wait, ok
 }
 
@@ -94,11 +127,11 @@ func (m *model) printBill(out io.Writer, left []*call) {
 	for _, c := range left {
 		waiting[c.Tenant]++
 	}
-	const format = "%-8v  %-9v  %8v  %6v  %5v  %7v  %4v\n"
-	fmt.Fprintf(out, format, "tenant", "plan", "answered", "tokens", "share", "refused", "left")
+	const format = "%-8v  %-9v  %6v  %8v  %6v  %5v  %7v  %4v\n"
+	fmt.Fprintf(out, format, "tenant", "plan", "weight", "answered", "tokens", "share", "refused", "left")
 	for _, t := range tenants {
 		u := m.bill[t.name]
-		fmt.Fprintf(out, format, t.name, t.plan, u.answered, u.tokens, fmt.Sprint(100*u.tokens/max(total, 1), "%"), u.refused, waiting[t.name])
+		fmt.Fprintf(out, format, t.name, t.plan, t.weight, u.answered, u.tokens, fmt.Sprint(100*u.tokens/max(total, 1), "%"), u.refused, waiting[t.name])
 	}
 	fmt.Fprintf(out, "The account allows %v tokens, and %d were used.\n", accountTokens, total)
 }
