@@ -20,6 +20,7 @@ type arrival[T any] struct {
 	box       receiver
 	record    *record
 	waits     bool            // for room
+	descends  bool            // values may be those of a handler
 	from      *attemptContext // the handler that submits it, or nil
 }
 
@@ -55,9 +56,11 @@ func (p *Pool[T]) prepare(ctx context.Context, a *arrival[T]) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	var own bool
-	if a.from, own = runningHandler(ctx, p.done); own { // the room that it waited for might never come
-		a.waits, a.terms.FromHandler, a.terms.FromProbe = false, true, a.from.probe && a.caller != nil
+	if c := enclosing(ctx); c != nil {
+		a.descends, a.from = a.values != nil, c.runningHandler(p.done)
+		if a.from != nil && a.from.origin.pool == p.done { // the room that it waited for might never come
+			a.waits, a.terms.FromHandler, a.terms.FromProbe = false, true, a.from.probe && a.caller != nil
+		}
 	}
 	if !p.cfg.classifies {
 		return nil
@@ -106,6 +109,7 @@ func (p *Pool[T]) newJob(a *arrival[T]) *job[T] {
 	j := p.spareJobs.Get()
 	p.jobs.Arrive(&j.Job, j, &a.terms)
 	j.value, j.values, j.box, j.submitted, j.record = a.value, a.values, a.box, a.submitted, a.record
+	j.descends = a.descends
 	if a.caller != nil {
 		a.caller.join(j)
 	}

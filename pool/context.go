@@ -66,18 +66,15 @@ func enclosing(ctx context.Context) *attemptContext {
 	return c
 }
 
-// runningHandler returns the running handler that ctx descends from, or nil. If that
-// is in a pool which a handler of the given pool is running, it returns the latter.
-func runningHandler(ctx context.Context, pool <-chan struct{}) (c *attemptContext, own bool) {
-	for outer := enclosing(ctx); outer != nil && outer.origin != nil && !outer.over.Load(); outer = outer.origin.parent {
-		if outer.origin.pool == pool {
-			return outer, true
-		}
-		if c == nil {
-			c = outer
+// runningHandler returns c, or nil if its handler has returned. If c's pool is being run
+// by a handler of the given pool, it returns that one's context instead.
+func (c *attemptContext) runningHandler(pool <-chan struct{}) (found *attemptContext) {
+	for outer := c; outer != nil && outer.origin != nil && !outer.over.Load(); outer = outer.origin.parent {
+		if found = c; outer.origin.pool == pool {
+			return outer
 		}
 	}
-	return c, false
+	return found
 }
 
 // A link is a place where a chain of contexts can be cut. The contexts that a

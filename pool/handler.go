@@ -12,7 +12,9 @@ var errSlotLost = errors.New("drip: the job's slot was lost")
 
 // run makes w's attempt, and does all that follows it but for release.
 func (p *Pool[T]) run(w *worker[T]) {
-	w.ran = true
+	for _, place := range w.Jobs {
+		w.jobs = append(w.jobs, jobAt[T](place))
+	}
 	defer p.judge(w)
 	switch {
 	case w.Declined != nil:
@@ -27,17 +29,28 @@ func (p *Pool[T]) run(w *worker[T]) {
 // callHandler gives the handler the context that its jobs call for.
 func (p *Pool[T]) callHandler(w *worker[T]) error {
 	oldest, number := w.jobs[0], 0
-	for i, j := range w.jobs {
-		if number = max(number, w.results[i].number); j.Seq() < oldest.Seq() {
+	for _, j := range w.jobs {
+		if number = max(number, j.Attempts()); j.Seq() < oldest.Seq() {
 			oldest = j
 		}
 	}
-	values := oldest.values
-	c := &attemptContext{Context: p.ctx, values: values, origin: &w.origin, number: int32(number), probe: w.Probe}
+	c := &attemptContext{Context: p.ctx, values: oldest.values, origin: &w.origin, number: int32(number), probe: w.Probe}
+	c.called = len(w.callers) == 1 && len(w.jobs) == 1
+	if oldest.descends {
+		c.descend()
+	}
 	defer c.end()
+	if len(w.callers) > 0 || len(w.Grants) > 0 || p.cfg.Timeout > 0 {
+		return p.callWithCancel(w, c)
+	}
+	return p.handle(c, w.jobs)
+}
+
+// callWithCancel calls the handler with c, made to end with its callers, its slots or its timeout.
+func (p *Pool[T]) callWithCancel(w *worker[T], c *attemptContext) error {
 	if len(w.callers) > 0 {
 		var cancel context.CancelCauseFunc
-		if c.called = len(w.callers) == 1 && len(w.jobs) == 1; c.called { // so the handler sees its deadline
+		if c.called { // so the handler sees its deadline
 			c.Context, cancel = context.WithCancelCause(w.callers[0])
 			defer context.AfterFunc(p.ctx, func() { cancel(ErrClosed) })()
 		} else {
@@ -54,9 +67,6 @@ func (p *Pool[T]) callHandler(w *worker[T]) error {
 		c.Context, cancel = context.WithTimeout(c.Context, p.cfg.Timeout)
 		defer cancel()
 		defer func() { w.TimedOut = c.Err() == context.DeadlineExceeded }() //nolint:errorlint // Err returns this very value
-	}
-	if values != nil {
-		c.descend()
 	}
 	return p.handle(c, w.jobs)
 }

@@ -35,6 +35,7 @@ type request[T any] struct {
 	err     error      // of its last attempt, and in the end its result
 
 	submitted bool // it came through Submit, so its result goes to OnDone
+	descends  bool // values may be those of a handler
 	restored  bool // it came from the Store
 	retrying  bool // it is on its way back from an attempt
 }

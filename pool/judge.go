@@ -26,7 +26,9 @@ func (p *Pool[T]) judge(w *worker[T]) {
 	}
 	// The later steps are deferred, so that they are taken even if an earlier one calls Goexit.
 	defer count(0, len(w.jobs), func(i int) { p.followUp(w, i) })
-	defer p.settleGrants(w)
+	if p.cfg.settles {
+		defer p.settleGrants(w)
+	}
 	if w.err != nil {
 		defer func() {
 			p.lock()
@@ -48,6 +50,7 @@ func (p *Pool[T]) judgeLate(w *worker[T]) {
 
 // readOutcomes gives each job its own result, and reads the marks on it.
 func (a *attempt[T]) readOutcomes() {
+	a.itemize()
 	whole := readMarks(a.err)
 	perJob, divided := find[*perJobError](a.err)
 	for i := range a.jobs {
@@ -108,6 +111,7 @@ func (m reading) outcome(divisible bool) sched.Outcome {
 
 // fail ends job i for good, because a user's function failed after its attempt.
 func (a *attempt[T]) fail(i int, err error) {
+	a.itemize()
 	a.results[i].err = errors.Join(err, a.results[i].err)
 	a.Outcomes[i].Final, a.Outcomes[i].Retry = true, false
 }
@@ -151,32 +155,37 @@ func (p *Pool[T]) excuse(w *worker[T]) {
 
 // followUp tells OnAttempt of job i, and then prepares its retry or tells OnDone.
 func (p *Pool[T]) followUp(w *worker[T], i int) {
-	j, r, o := w.jobs[i], &w.results[i], &w.Outcomes[i]
-	defer p.report(j, r, o)
-	if p.cfg.OnAttempt == nil && !o.Retry {
+	if p.cfg.OnAttempt == nil && !w.retries(i) {
+		p.report(w, i)
 		return
 	}
+	defer p.report(w, i)
 	guard(func() {
-		if p.cfg.OnAttempt != nil {
-			a := Attempt{N: r.number, Waited: w.began - j.Due(), Took: w.Ended - w.began, Err: r.err}
+		if j := w.jobs[i]; p.cfg.OnAttempt != nil {
+			a := Attempt{N: j.Attempts(), Waited: w.began - j.Due(), Took: w.Ended - w.began, Err: w.errOf(i)}
+			if w.concluded {
+				a.N = w.results[i].number
+			}
 			if w.Declined != nil {
 				a.Took = 0
 			}
 			p.cfg.OnAttempt(j.value, a)
 		}
-		if o.Retry {
+		if w.retries(i) {
 			p.prepareRetry(w, i)
 		}
 	}, func(crash *PanicError) { w.fail(i, crash) })
 }
 
-// report tells OnDone of j, unless it is to be retried.
-func (p *Pool[T]) report(j *job[T], r *result, o *sched.Outcome) {
-	if o.GaveUp {
-		r.err = after(ErrExpired, r.err)
+// report tells OnDone of job i, unless it is to be retried.
+func (p *Pool[T]) report(w *worker[T], i int) {
+	j, err := w.jobs[i], w.errOf(i)
+	if err != nil && w.Outcomes[i].GaveUp {
+		err = after(ErrExpired, err)
+		w.results[i].err = err
 	}
-	if !o.Retry && j.submitted && p.hasListener(r.err) {
-		p.tell(j.value, r.err)
+	if !w.retries(i) && j.submitted && p.hasListener(err) {
+		p.tell(j.value, err)
 	}
 }
 
@@ -232,7 +241,7 @@ func (p *Pool[T]) settleGrants(w *worker[T]) {
 			cost := w.jobs[i].Size().Costs[index]
 			defer func() { used = credit.Sum(used, cost) }()
 			guard(func() {
-				if n := r.used(w.jobs[i].value, w.results[i].err); n >= 0 {
+				if n := r.used(w.jobs[i].value, w.errOf(i)); n >= 0 {
 					cost = n
 				}
 			}, func(crash *PanicError) { w.fail(i, crash) })

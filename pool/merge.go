@@ -70,7 +70,7 @@ func (p *Pool[T]) merge(j *job[T], m merger[T]) {
 	if j.retrying {
 		p.counters.accepted--
 		p.counters.retried++
-		into.values, into.err = j.values, j.err
+		into.values, into.descends, into.err = j.values, j.descends, j.err
 	}
 	if p.journal != nil {
 		into.record = p.journal.combine(into.record, j.record, m.json)

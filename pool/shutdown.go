@@ -118,9 +118,9 @@ func (p *Pool[T]) seize() {
 		if p.cfg.MaxAttempts == 1 || !w.progress.CompareAndSwap(handling, seized) {
 			continue
 		}
-		for _, j := range w.jobs {
-			p.jobs.End(&j.Job)
-			p.account(j, handedBack)
+		for _, place := range w.Jobs {
+			p.jobs.End(place)
+			p.account(jobAt[T](place), handedBack)
 		}
 	}
 	p.poll()

@@ -14,6 +14,7 @@ import (
 type worker[T any] struct {
 	wake    chan struct{} // nil until it has a goroutine
 	called  bool          // it answers for workers.called
+	busy    bool          // it has been given an attempt
 	stopped bool
 	origin  origin
 
@@ -24,14 +25,13 @@ type worker[T any] struct {
 type attempt[T any] struct {
 	sched.Attempt
 	progress atomic.Int32
-	jobs     []*job[T]
-	results  []result // one for each job
+	jobs     []*job[T] // filled in when the worker picks it up
+	results  []result  // one for each job, as with Outcomes; or none, if they all succeeded
 	began    time.Duration
 	callers  []context.Context // if the attempt is to end when all of these have
 	holder   *deadlock.Holder  // made when its handler first has to wait for a pool
 
 	err       error // the handler's
-	ran       bool  // it is not one that the worker has yet to pick up
 	concluded bool
 	drawn     backoffDraw
 }
@@ -44,7 +44,7 @@ type backoffDraw struct {
 
 // A result is what the pool has to know of one job's attempt, besides its sched.Outcome.
 type result struct {
-	number  int   // of the attempt
+	number  int   // of the attempt, which Conclude may take back
 	err     error // what the job ends with, if it does
 	cause   error // what the job keeps if it is retried: err, less any Requeue
 	closing bool  // err matches ErrClosed
@@ -85,10 +85,10 @@ func (p *Pool[T]) work(w *worker[T]) {
 func (p *Pool[T]) take(w *worker[T]) bool {
 	p.lock()
 	defer p.unlock()
-	if w.ran {
+	if len(w.jobs) > 0 {
 		p.release(w)
 	}
-	for len(w.jobs) == 0 {
+	for !w.busy {
 		if w.called {
 			w.called, p.workers.called = false, false
 		}
@@ -131,14 +131,17 @@ func (p *Pool[T]) start(w *worker[T], first *job[T]) {
 	p.jobs.Start(&first.Job, &w.Attempt)
 	w.began = p.jobs.Now()
 	w.progress.Store(handling)
-	submitted := false
+	w.busy = true
+	if first.submitted {
+		return
+	}
 	for _, place := range w.Jobs {
 		j := jobAt[T](place)
-		w.jobs, w.results = append(w.jobs, j), append(w.results, result{number: j.Attempts()})
-		submitted = submitted || j.submitted
-	}
-	for i := 0; i < len(w.jobs) && !submitted; i++ {
-		for c := w.jobs[i].callers; c != nil && c.ctx != nil; c = c.next {
+		if j.submitted {
+			w.callers = w.callers[:0]
+			return
+		}
+		for c := j.callers; c != nil && c.ctx != nil; c = c.next {
 			w.callers = append(w.callers, c.ctx)
 		}
 	}
@@ -168,27 +171,42 @@ func (p *Pool[T]) release(w *worker[T]) {
 	}
 	p.jobs.Finish(&w.Attempt)
 	for i, j := range w.jobs {
-		switch r, o := &w.results[i], &w.Outcomes[i]; {
+		switch {
 		case late:
-			if r.err == nil {
+			if w.errOf(i) == nil {
 				p.journal.delete(j.record)
 			}
 			p.free(j)
-		case o.Retry && !j.abandoned():
-			p.retry(j, r, o.Delay)
+		case w.retries(i) && !j.abandoned():
+			p.retry(j, &w.results[i], w.Outcomes[i].Delay)
 		default:
 			p.jobs.End(&j.Job)
-			j.err = r.err
-			if o.GaveUp {
+			if j.err = w.errOf(i); j.err != nil && w.Outcomes[i].GaveUp {
 				p.counters.expired++
 			}
 			p.account(j, ran)
 			p.forget(j)
 		}
 	}
-	w.jobs, w.results, w.callers = w.jobs[:0], w.results[:0], w.callers[:0]
-	w.holder, w.err, w.ran, w.concluded, w.drawn = nil, nil, false, false, backoffDraw{}
+	w.jobs, w.results, w.Outcomes, w.callers = w.jobs[:0], w.results[:0], w.Outcomes[:0], w.callers[:0]
+	w.holder, w.err, w.busy, w.concluded, w.drawn = nil, nil, false, false, backoffDraw{}
 }
+
+// itemize gives each job a result and an outcome of its own, which start as a success.
+func (a *attempt[T]) itemize() {
+	for _, j := range a.jobs[len(a.results):] {
+		a.results, a.Outcomes = append(a.results, result{number: j.Attempts()}), append(a.Outcomes, sched.Outcome{Result: sched.Succeeded})
+	}
+}
+
+func (a *attempt[T]) errOf(i int) error {
+	if len(a.results) == 0 {
+		return nil
+	}
+	return a.results[i].err
+}
+
+func (a *attempt[T]) retries(i int) bool { return len(a.Outcomes) > 0 && a.Outcomes[i].Retry }
 
 // wipe lets go of what past attempts have left in a's memory, so that an idle worker keeps nothing alive.
 func (a *attempt[T]) wipe() {

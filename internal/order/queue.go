@@ -65,7 +65,8 @@ func (q *Queue[V]) firstFrom(n *Node[V]) *Node[V] {
 // Set puts n where key belongs, whether or not it is in q already.
 func (q *Queue[V]) Set(n *Node[V], key Key) {
 	if n.Queued() {
-		if n.key == key {
+		if n.key == key || q.len == 1 && n.slot == inMainRun {
+			n.key = key
 			return
 		}
 		q.remove(n)

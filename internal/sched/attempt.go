@@ -21,7 +21,7 @@ type Attempt struct {
 	Probe    bool
 
 	// The schedule's owner fills these in for Conclude.
-	Outcomes []Outcome // one for each job; Succeeded until it is told otherwise
+	Outcomes []Outcome // one for each job, or none if all succeeded
 	TimedOut bool
 	Ended    time.Duration // needed only by AdaptWorkers
 
@@ -55,13 +55,15 @@ type Outcome struct {
 	atFault bool
 }
 
-// report sums up a's outcomes, and returns the error that best explains them. The failure of a job
-// that is at fault says nothing of the server: it has failed before, and others have succeeded since.
-func (a *Attempt) report() (r report, cause error) {
-	sv := a.flow.server
-	r = report{timedOut: a.TimedOut, job: a.Jobs[0].seq, ended: a.Ended, repeated: true}
-	for i, j := range a.Jobs {
-		o := &a.Outcomes[i]
+// sumUp fills in r from a's outcomes. The failure of a job that is at fault says nothing
+// of the server: it has failed before, and others have succeeded since.
+func (a *Attempt) sumUp(r *report) {
+	r.timedOut, r.job, r.ended, r.repeated = a.TimedOut, a.Jobs[0].seq, a.Ended, true
+	if len(a.Outcomes) == 0 {
+		r.result = Succeeded
+	}
+	for i := range a.Outcomes {
+		j, o, sv := a.Jobs[i], &a.Outcomes[i], a.flow.server
 		o.atFault = o.Result == Failed && j.history != nil && sv.succeededSince(j.history.failedAt)
 		if o.Result > r.result && !o.atFault {
 			r.result = o.Result
@@ -70,11 +72,10 @@ func (a *Attempt) report() (r report, cause error) {
 			r.refused, r.hold, r.unnamed = true, max(r.hold, o.Hold), r.unnamed || o.Hold == 0
 			r.repeated = r.repeated && j.history != nil && sv.succeededSince(j.history.refusedAt)
 		}
-		if o.Result == Refused || cause == nil && o.Result == Failed {
-			cause = o.Err
+		if o.Result == Refused || r.cause == nil && o.Result == Failed {
+			r.cause = o.Err
 		}
 	}
-	return r, cause
 }
 
 // triesPatience reports whether a's end may be the one that finds its server gone.

@@ -272,7 +272,7 @@ func (j *Job) marked() *marks {
 
 // resize copies size, in j's own memory.
 func (j *Job) resize(size Size) {
-	j.size = Size{size.Bytes, append(j.size.Costs[:0], size.Costs...)}
+	j.size.Bytes, j.size.Costs = size.Bytes, append(j.size.Costs[:0], size.Costs...)
 }
 
 // rest makes f, which has no job due, forget its claims to be served.

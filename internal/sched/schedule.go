@@ -245,7 +245,6 @@ func (s *Schedule) Fetched(fetch *Fetch) {
 func (s *Schedule) Start(first *Job, a *Attempt) {
 	f := first.flow
 	a.flow, a.Declined, a.Jobs, a.Grants = f, f.declined, s.cut(f, a.Jobs[:0]), a.Grants[:0]
-	a.Outcomes = a.Outcomes[:0]
 	a.TimedOut, a.Together, a.Used = false, false, a.Used[:0]
 	if a.Declined == nil {
 		s.rate.Take(s.now, 1)
@@ -256,14 +255,13 @@ func (s *Schedule) Start(first *Job, a *Attempt) {
 	if (s.AdaptRate || s.AdaptWorkers) && f.server.tuning == nil {
 		f.server.tuning = newTuning(&s.Config, s.ceilings(f))
 	}
-	a.visit = f.server.begin(&s.Config, s.now, first.fromProbe)
+	f.server.begin(&s.Config, s.now, &a.visit, first.fromProbe)
 	if a.Probe = a.visit.pass.probe; a.Probe {
 		s.probes++
 	}
 	for _, j := range a.Jobs {
 		s.backlog.leave(j, running)
 		j.attempts++
-		a.Outcomes = append(a.Outcomes, Outcome{Result: Succeeded})
 		if j.identity != nil {
 			j.identity.running = j
 		}
@@ -278,32 +276,37 @@ func (s *Schedule) Start(first *Job, a *Attempt) {
 // Conclude takes in a's outcomes, and decides in each whether its job is tried again. Finish
 // comes next, and then Retry or End for each job.
 func (s *Schedule) Conclude(a *Attempt) {
+	var r report
+	a.sumUp(&r)
 	f, sv := a.flow, a.flow.server
-	r, cause := a.report()
 	wasOpen, wasHeld := sv.breaker.open, max(sv.heldUntil, s.now)
 	outage := sv.end(&s.Config, s.now, &a.visit, &r)
-	if r.result != Succeeded || len(a.Jobs) > 1 {
-		a.decide(&s.state, outage)
+	if sv.breaker.open != wasOpen || sv.heldUntil-wasHeld > longHold {
+		s.announce(f, wasOpen, r.cause)
 	}
-	switch {
-	case sv.breaker.open && !wasOpen:
-		s.broken++
-		s.out.post(Event{Kind: BreakerOpened, Key: f.key.Key, Err: cause, Until: sv.giveUpAt(&s.Config)})
-	case !sv.breaker.open && wasOpen:
-		s.broken--
-		s.out.post(Event{Kind: BreakerClosed, Key: f.key.Key})
-	case sv.heldUntil-wasHeld > longHold:
-		s.out.post(Event{Kind: Held, Key: f.key.Key, Err: cause, Until: sv.heldUntil})
+	if len(a.Outcomes) == 0 {
+		return
 	}
+	a.decide(&s.state, outage)
 	if a.triesPatience(r.result) && sv.isGone(&s.Config, s.now) {
-		s.giveUp(a, cause)
+		s.giveUp(a, r.cause)
 	}
-	if sv.opensAt() > s.now {
-		s.dropHopeless(f)
+	s.dropHopeless(f)
+	s.place(f)
+}
+
+// announce tells that the breaker of f's server has opened or closed, or else that a long hold has begun.
+func (s *Schedule) announce(f *flow, wasOpen bool, cause error) {
+	e, sv := Event{Key: f.key.Key, Err: cause}, f.server
+	switch {
+	case sv.breaker.open == wasOpen:
+		e.Kind, e.Until = Held, sv.heldUntil
+	case wasOpen:
+		e.Kind, s.broken = BreakerClosed, s.broken-1
+	default:
+		e.Kind, e.Until, s.broken = BreakerOpened, sv.giveUpAt(&s.Config), s.broken+1
 	}
-	if r.result != Succeeded || r.refused {
-		s.place(f)
-	}
+	s.out.post(e)
 }
 
 // giveUp ends the jobs that have been due for all of GiveUpAfter, at a server that is gone. On an
@@ -360,7 +363,9 @@ func (s *Schedule) Finish(a *Attempt) {
 	if t := f.server.tuning; t != nil && t.narrowed() {
 		s.out.post(Event{Kind: Narrowed})
 	}
-	s.resources.learn(f, a)
+	if len(a.Used) > 0 {
+		s.resources.learn(f, a)
+	}
 	if f.line != nil && f.line != &s.lines.ready || f.room.isInUse() || s.AdaptRate || s.AdaptWorkers {
 		s.place(f)
 	}
@@ -397,7 +402,9 @@ func (s *Schedule) Free(j *Job) {
 		}
 		s.duplicates.forget(j)
 	}
-	*j = Job{marks: j.marks, size: Size{Costs: j.size.Costs[:0]}}
+	marks, costs := j.marks, j.size.Costs
+	*j = Job{}
+	j.marks, j.size.Costs = marks, costs
 	s.jobs--
 	if f.refs--; moves || f.refs == 0 {
 		s.place(f)

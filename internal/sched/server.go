@@ -44,19 +44,20 @@ type report struct {
 	timedOut bool
 	job      int64 // tells one job's refusals from another's
 	ended    time.Duration
+	cause    error // the one that best explains it
 }
 
-func (s *server) begin(c *Config, now time.Duration, exempt bool) visit {
+// begin notes an attempt, in v.
+func (s *server) begin(c *Config, now time.Duration, v *visit, exempt bool) {
 	s.begun++
 	s.running++
-	v := visit{number: s.begun, refusals: s.refusals.Begin()}
+	v.number, v.refusals, v.trial.tuning = s.begun, s.refusals.Begin(), nil
 	if c.Failures > 0 {
 		v.pass = s.breaker.begin(c, now, exempt)
 	}
 	if s.tuning != nil {
 		v.trial = s.tuning.begin(now, s.running)
 	}
-	return v
 }
 
 // end takes in an attempt's report, and says whether the attempt met an outage.
