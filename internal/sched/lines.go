@@ -45,7 +45,7 @@ func (ls *lines) probesAreFull() bool { return ls.probes >= max(ls.Workers/2, 1)
 // gateOf returns the gate for which the flows in l are waiting.
 func (ls *lines) gateOf(l *line) *line {
 	switch {
-	case l == &ls.probing && ls.probesAreFull():
+	case l == &ls.probing && !ls.oneServer() && ls.probesAreFull():
 		return ls.breaker
 	case l == &ls.probing || l == &ls.ready, l.shared != nil && l.shared.fetch == nil:
 		return ls.blocker

@@ -13,7 +13,7 @@ import (
 	"github.com/drip/drip/pool"
 )
 
-// These are the smallest cases of rare faults that the random mixes can meet.
+// These are the smallest cases of faults that the random tests, in internal/harness, have found.
 
 func TestSubmitterWhoWaitedToMergeKeepsItsKeysNewPlan(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -105,5 +105,25 @@ func TestEverySubmitterWhoWaitsToMergeIsAnsweredWhenItsPlanHasGone(t *testing.T)
 		for _, answer := range answers {
 			require.NotErrorIs(t, <-answer, context.DeadlineExceeded)
 		}
+	})
+}
+
+func TestWaitsDuringAProbeOfASharedServer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, pool.Config[string]{
+			Workers: 1, Keys: pool.Keys[string]{Of: firstLetter, SharedServer: true},
+			Breaker: pool.Breaker{Failures: 1, Cooldown: time.Second},
+		}, func(_ context.Context, _ string, attempt int) error {
+			if attempt == 1 {
+				return errBroken
+			}
+			time.Sleep(time.Minute)
+			return nil
+		})
+		r.submit("a")
+		time.Sleep(2 * time.Second)
+		r.submit("b")
+		time.Sleep(time.Second)
+		require.Contains(t, r.Waits(), pool.Wait{Reason: "workers", Keys: 1, Total: time.Second})
 	})
 }
