@@ -1,9 +1,12 @@
-// Jobs is an HTTP service that queues background jobs and runs them at a steady
-// rate. It answers 429 when it is full. On SIGTERM or Ctrl-C it saves the jobs
-// that it has not run, and its next start picks them up.
+// Jobs is an HTTP service that queues background jobs and runs them at a steady rate.
+// A job that it has answered with 202 is in a SQLite file, and runs at least once even
+// if the service is stopped or killed. It answers 429 when it is full.
 //
-//	go run ./examples/jobs
+//	go -C examples/jobs run .
 //	curl -d 'resize cat.png' localhost:8080/jobs
+//	curl -d 'send reminder' 'localhost:8080/jobs?in=1m'
+//	curl -d 'fail' localhost:8080/jobs
+//	curl localhost:8080/failed
 package main
 
 import (
@@ -16,22 +19,21 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"sync"
 	"syscall"
 	"time"
 
+	"github.com/drip/drip/contrib/sqlitestore"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
 
 var (
 	addr     = flag.String("addr", "localhost:8080", "`address` to listen on")
-	state    = flag.String("state", "jobs.json", "`file` that keeps unfinished jobs between runs")
+	file     = flag.String("db", "jobs.db", "`file` that keeps the jobs")
 	capacity = flag.Int("capacity", 100, "most jobs that may wait")
 	workers  = flag.Int("workers", 4, "most jobs that run at once")
 	workTime = flag.Duration("work", 300*time.Millisecond, "how long each job takes")
-	soft     = flag.Duration("soft", 2*time.Second, "after SIGTERM, how long to go on starting jobs")
-	hard     = flag.Duration("hard", 5*time.Second, "after that, how long running jobs have to finish")
+	grace    = flag.Duration("grace", 5*time.Second, "after SIGTERM, how long running jobs have to finish")
 	rate     = ticker.Per(2, time.Second)
 )
 
@@ -48,47 +50,32 @@ func run() error {
 	ending, release := signal.NotifyContext(context.Background(), syscall.SIGTERM, os.Interrupt)
 	defer release()
 
-	// Whatever can fail comes before the first job, or a failed start would run some twice.
-	saved, err := load(*state)
+	db, err := sqlitestore.Open(*file)
 	if err != nil {
 		return err
 	}
-	if err := save(*state, saved); err != nil {
-		return err
-	}
+	defer db.Close()
 	listener, err := net.Listen("tcp", *addr)
 	if err != nil {
 		return err
 	}
-	var (
-		mu     sync.Mutex
-		cutOff []string
-	)
+	queue := db.Queue("jobs")
 	p, err := pool.New(work, pool.Config[string]{
-		Workers:  *workers,
-		Capacity: max(*capacity, len(saved)),
-		Limit:    pool.LeakyBucket(rate),
-		OnDone: func(job string, err error) {
-			mu.Lock()
-			defer mu.Unlock()
-			if errors.Is(err, pool.ErrClosed) {
-				cutOff = append(cutOff, job)
-			} else if err != nil {
-				log.Printf("failed %q: %v", job, err)
-			}
-		},
+		Store:       queue,
+		Workers:     *workers,
+		Capacity:    *capacity,
+		Limit:       pool.LeakyBucket(rate),
+		MaxAttempts: 3,
 	})
 	if err != nil {
 		return err
 	}
-	for _, job := range saved {
-		if err := p.Submit(context.Background(), job); err != nil {
-			return err
-		}
+	if err := p.Restore(ending); err != nil {
+		return err
 	}
 
-	log.Printf("listening on http://%s with %d saved jobs", listener.Addr(), len(saved))
-	server := &http.Server{Handler: routes(p), ReadTimeout: 10 * time.Second}
+	log.Printf("listening on http://%s", listener.Addr())
+	server := &http.Server{Handler: routes(p, queue), ReadTimeout: 10 * time.Second}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	select {
@@ -96,34 +83,25 @@ func run() error {
 	case <-ending.Done():
 	}
 
-	left := shutDown(server, p)
-	left = append(cutOff, left...)
-	log.Printf("saving %d jobs to %s", len(left), *state)
-	return errors.Join(err, save(*state, left))
+	ctx, cancel := context.WithTimeout(context.Background(), *grace)
+	defer cancel()
+	if _, err := p.Stop(ctx); err != nil { // unfinished jobs stay in the file, which is no error
+		log.Print("a job that has ended may run again: ", err)
+	}
+	_ = server.Shutdown(ctx) // whoever is cut off has not been told that their job was taken
+	return err
 }
 
-// shutDown returns the jobs that never started, once the others have been reported.
-// A deadline that passes is no failure here: it only means that there is more to save.
-func shutDown(server *http.Server, p *pool.Pool[string]) []string {
-	softCtx, cancel := context.WithTimeout(context.Background(), *soft)
-	defer cancel()
-	_ = server.Shutdown(softCtx)
-	_ = p.WaitIdle(softCtx)
-
-	hardCtx, cancel := context.WithTimeout(context.Background(), *hard)
-	defer cancel()
-	left, _ := p.Stop(hardCtx)
-	<-p.Done()
-	return left
-}
-
-// work stands for the real job. If it is cut off, its error is pool.ErrClosed.
+// work stands for the real job. It fails for the job "fail".
 func work(ctx context.Context, job string) error {
 	select {
 	case <-time.After(*workTime):
-		_, err := fmt.Printf("done %q\n", job)
-		return err
 	case <-ctx.Done():
-		return context.Cause(ctx)
+		return ctx.Err()
 	}
+	if job == "fail" {
+		return errors.New("it was asked to")
+	}
+	_, err := fmt.Printf("done %q\n", job)
+	return err
 }
