@@ -15,7 +15,8 @@ type Store interface {
 
 	// Write makes all of the changes or none, and returns nil only when they would
 	// survive a power cut. No ID comes twice in one call. A call that failed may be
-	// made again, in whole or in part.
+	// made again, in whole or in part. So that jobs can leave a full disk, one with no
+	// OpPut may make some of its changes and still fail.
 	Write(ctx context.Context, changes []Change) error
 
 	// Release lets another pool have the store.

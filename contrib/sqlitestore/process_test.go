@@ -18,15 +18,19 @@ import (
 
 const childBatch = 10
 
-// child is the process that tests start. It adds batches of jobs to the file that its
-// argument names, and prints a line after each, until it is killed.
-func child() {
+// children are the processes that tests start. The arguments are a path, and one of these names.
+var children = map[string]func(path string){"write": writeBatches}
+
+func child() { children[os.Args[2]](os.Args[1]) }
+
+// writeBatches adds batches of jobs to a file, and prints a line after each, until it is killed.
+func writeBatches(path string) {
 	check := func(err error) {
 		if err != nil {
 			log.Fatal(err)
 		}
 	}
-	db, err := sqlitestore.Open(os.Args[1])
+	db, err := sqlitestore.Open(path)
 	check(err)
 	q, next := db.Queue("q"), int64(1)
 	check(q.Acquire(context.Background(), func(pool.Record) { next++ }))
@@ -40,7 +44,7 @@ func child() {
 func TestASecondProcessIsRefusedAndAKilledOneLeavesItsJobsAndNoLock(t *testing.T) {
 	path, promised := newPath(t), 0
 	for round := range 3 {
-		p := testprog.Start(t, "", path)
+		p := testprog.Start(t, "", path, "write")
 		p.Await(&p.Stdout, 1+20*round)
 		_, err := sqlitestore.Open(path)
 		require.ErrorIs(t, err, sqlitestore.ErrInUse)
@@ -53,7 +57,7 @@ func TestASecondProcessIsRefusedAndAKilledOneLeavesItsJobsAndNoLock(t *testing.T
 	assert.Zero(t, len(got)%childBatch, "each write is whole")
 	assert.Equal(t, recordsOf(changes(pool.OpPut, 1, int64(len(got)), 500)), got)
 
-	p := testprog.Start(t, "", path)
+	p := testprog.Start(t, "", path, "write")
 	assert.Equal(t, 1, p.Wait())
 	assert.Contains(t, p.Stderr.String(), "the file is in use")
 }
