@@ -47,6 +47,10 @@ var sections = []section{
 	{"outage", outage},
 	{"workers", adaptWorkers},
 	{"redis", sharedLimit},
+	{"durable", durable},
+	{"submit", loneSubmit},
+	{"restore", restoring},
+	{"file", fileGrowth},
 	{"scaling", scaling},
 }
 

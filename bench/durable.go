@@ -1,0 +1,213 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/drip/drip/contrib/sqlitestore"
+	"github.com/drip/drip/pool"
+)
+
+// An email is a job whose JSON has 100 bytes.
+type email struct{ To, Subject string }
+
+var anEmail = email{"someone@example.com", strings.Repeat("x", 59)}
+
+const submitters, bulkSize = 256, 1000
+
+// A durableQueue works its jobs as they come, and syncs each commit.
+type durableQueue struct {
+	submit func(n int) // in one call
+	finish func()      // waits until the end of every job is on disk, and closes the file
+}
+
+// A durableEntry is a queue's row in a table. open is told how many jobs will come.
+type durableEntry struct {
+	name string
+	jobs int // enough for a few seconds
+	open func(path string, jobs int) durableQueue
+}
+
+var durableEntries = []durableEntry{
+	{"drip", 128_000, dripQueue},
+	{"River", 8_000, riverQueue},
+	{"goqite", 4_000, goqiteQueue},
+	{"a bare table", 2_000, bareTable},
+}
+
+// inNewFolder calls f with a path in a temporary folder. That has to be on a real disk: set TMPDIR if need be.
+func inNewFolder(f func(path string)) {
+	dir := must(os.MkdirTemp("", "bench"))
+	defer os.RemoveAll(dir)
+	f(filepath.Join(dir, "jobs.db"))
+}
+
+// A storedPool is a pool and its file.
+type storedPool struct {
+	*pool.Pool[email]
+	db *sqlitestore.DB
+}
+
+// openStored returns a pool that has yet to be restored.
+func openStored(path string) storedPool {
+	db := must(sqlitestore.Open(path))
+	return storedPool{must(pool.New(nothing[email], pool.Config[email]{Workers: workers, Store: db.Queue("email")})), db}
+}
+
+func (p storedPool) submit(n int) {
+	if n == 1 {
+		check(p.Submit(background, anEmail))
+	} else {
+		must(p.SubmitAll(background, slices.Repeat([]email{anEmail}, n)))
+	}
+}
+
+func (p storedPool) end(how func(context.Context) ([]email, error)) {
+	must(how(background))
+	check(p.db.Close())
+}
+
+func dripQueue(path string, jobs int) durableQueue {
+	p := openStored(path)
+	check(p.Restore(background))
+	return durableQueue{p.submit, func() {
+		p.end(p.Shutdown)
+		expect("jobs", p.Stats().Succeeded, jobs)
+	}}
+}
+
+// durable measures jobs a second, from the first submit until the last job's end is on disk.
+func durable() table {
+	var runs []func() float64
+	for _, e := range durableEntries {
+		for _, load := range []struct{ goroutines, size int }{{submitters, 1}, {1, bulkSize}} {
+			calls := max(scaled(e.jobs)/load.size/load.goroutines, 1) * load.goroutines
+			runs = append(runs, func() (nanos float64) {
+				inNewFolder(func(path string) {
+					q := e.open(path, calls*load.size)
+					nanos, _ = cost(calls*load.size, func() {
+						inParallel(load.goroutines, calls, func() { q.submit(load.size) })
+						q.finish()
+					})
+				})
+				return nanos
+			})
+		}
+	}
+	nanos := interleave(3, runs...)
+	t := table{"queue | jobs a second, 256 submitters | drip's lead | 1,000 to a call | drip's lead"}
+	for i, e := range durableEntries {
+		single, bulk := nanos[2*i], nanos[2*i+1]
+		t.row("%s | %.0f | %.1f× | %.0f | %.1f×", e.name, 1e9/single, single/nanos[0], 1e9/bulk, bulk/nanos[1])
+	}
+	return t
+}
+
+// loneSubmit measures the wait of a caller who submits one job after another, while they are worked.
+func loneSubmit() table {
+	n := scaled(300)
+	median := func(op func()) float64 {
+		micros := make([]float64, n)
+		for i := range micros {
+			start := time.Now()
+			op()
+			micros[i] = float64(time.Since(start)) / 1e3
+		}
+		return percentile(micros, 50)
+	}
+	runs := []func() float64{func() (micros float64) {
+		inNewFolder(func(path string) {
+			f, page := must(os.Create(path)), make([]byte, 4096)
+			defer f.Close()
+			micros = median(func() {
+				must(f.WriteAt(page, 0))
+				check(f.Sync())
+			})
+		})
+		return micros
+	}}
+	for _, e := range durableEntries {
+		runs = append(runs, func() (micros float64) {
+			inNewFolder(func(path string) {
+				q := e.open(path, n)
+				defer q.finish()
+				micros = median(func() { q.submit(1) })
+			})
+			return micros
+		})
+	}
+	micros := interleave(5, runs...)
+	t := table{"one submit | µs | in syncs"}
+	t.row("a write of 4 KiB, and its sync | %.0f | 1.0", micros[0])
+	for i, e := range durableEntries {
+		t.row("%s | %.0f | %.1f", e.name, micros[i+1], micros[i+1]/micros[0])
+	}
+	return t
+}
+
+// restoring measures Open and Restore for a backlog.
+func restoring() table {
+	t := table{"stored jobs | seconds | µs a job | heap bytes a job | file bytes a job"}
+	for _, n := range []int{scaled(100_000), scaled(300_000), scaled(1_000_000)} {
+		inNewFolder(func(path string) {
+			p := openStored(path)
+			p.Pause()
+			check(p.Restore(background))
+			p.submit(n)
+			p.end(p.Stop)
+
+			var heap float64
+			nanos := interleave(3, func() (nanos float64) {
+				var p storedPool
+				before := liveHeap()
+				nanos, _ = cost(n, func() {
+					p = openStored(path)
+					p.Pause()
+					check(p.Restore(background))
+				})
+				heap = liveHeap() - before
+				expect("jobs", int64(p.Stats().Waiting), n)
+				p.end(p.Stop)
+				return nanos
+			})[0]
+			t.row("%d | %.2f | %.1f | %.0f | %.0f", n, nanos*float64(n)/1e9, nanos/1e3, heap/float64(n), fileSize(path)/float64(n))
+		})
+	}
+	return t
+}
+
+// fileGrowth passes jobs through a file. One in a thousand is for tomorrow, and stays behind among the rest.
+func fileGrowth() table {
+	staying := scaled(10_000)
+	t := table{fmt.Sprintf("jobs that passed through, while %d stayed | file, MB | largest on the way, MB", staying)}
+	for _, passing := range []int{0, bulkSize} {
+		inNewFolder(func(path string) {
+			p, largest := openStored(path), 0.0
+			check(p.Restore(background))
+			for range staying {
+				p.submit(passing)
+				check(p.SubmitAt(background, anEmail, time.Now().Add(24*time.Hour)))
+				largest = max(largest, fileSize(path))
+			}
+			p.end(p.Shutdown)
+			expect("jobs", p.Stats().Succeeded, staying*passing)
+			t.row("%d | %.1f | %.1f", staying*passing, fileSize(path)/1e6, largest/1e6)
+		})
+	}
+	return t
+}
+
+func fileSize(path string) float64 { return float64(must(os.Stat(path)).Size()) }
+
+func liveHeap() float64 {
+	var m runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&m)
+	return float64(m.HeapAlloc)
+}
