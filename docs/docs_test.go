@@ -28,6 +28,7 @@ import (
 	_ "github.com/drip/drip/contrib/poolprom"
 	_ "github.com/drip/drip/contrib/redislimit"
 	_ "github.com/drip/drip/contrib/riverlimit"
+	_ "github.com/drip/drip/contrib/sqlitestore"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -36,9 +37,9 @@ const drip = "github.com/drip/drip/"
 
 // packages are those that a block may use without importing them.
 var packages = []string{
-	"context", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "regexp", "slices", "sync", "testing", "testing/synctest", "time",
+	"context", "encoding/json", "errors", "flag", "fmt", "io", "iter", "log", "net/http", "regexp", "slices", "sync", "testing", "testing/synctest", "time",
 	drip + "httplimit", drip + "pool", drip + "ticker",
-	drip + "contrib/poolprom", drip + "contrib/redislimit", drip + "contrib/riverlimit",
+	drip + "contrib/poolprom", drip + "contrib/redislimit", drip + "contrib/riverlimit", drip + "contrib/sqlitestore",
 	"github.com/prometheus/client_golang/prometheus", "github.com/prometheus/client_golang/prometheus/promhttp",
 	"github.com/redis/go-redis/v9", "github.com/riverqueue/river", "github.com/riverqueue/river/rivertype",
 	"go.opentelemetry.io/otel/attribute", "go.opentelemetry.io/otel/codes", "go.opentelemetry.io/otel/trace",
