@@ -30,7 +30,7 @@ var sections = []section{
 	{"machine", machine},
 	{"jobs", configuredJobs},
 	{"pools", pools},
-	{"targets", targets},
+	{"keys", manyKeys},
 	{"top", topRate},
 	{"map", orderedMaps},
 	{"processors", processors},

@@ -121,17 +121,13 @@ func inParallel(goroutines, n int, op func()) {
 	wg.Wait()
 }
 
+// pools compares an empty job under a limit with other pools'.
 func pools() table {
-	cancellable, cancel := context.WithCancel(background)
-	defer cancel()
-	peers := []entry{{"pond", pondPool}, {"ants", antsPool}, {"conc", concPool}, {"errgroup", errGroup}, {"bare channel", bareChannel}}
-	entries := slices.Concat([]entry{
-		{"drip", dripPool(background, pool.Limit{})},
-		{"drip, with a context of your own", dripPool(cancellable, pool.Limit{})},
-	}, peers, []entry{
+	peers := []entry{{"ants", antsPool}, {"conc", concPool}, {"errgroup", errGroup}, {"bare channel", bareChannel}}
+	entries := []entry{
 		{"drip, token bucket", dripPool(background, pool.TokenBucket(ticker.Per(tooFast, time.Second), fastBurst))},
 		{"drip, leaky bucket", dripPool(background, pool.LeakyBucket(ticker.Per(tooFast, time.Second)))},
-	})
+	}
 	for _, e := range peers {
 		entries = append(entries, entry{e.name + " with x/time", withXTime(e.open, tooFast, fastBurst)})
 	}
@@ -153,15 +149,9 @@ func pools() table {
 	nanos := interleave(7, runs...)
 
 	t := table{"pool | ns a job, one submitter | eight submitters | allocations"}
-	var (
-		labels []string
-		alone  []float64
-	)
 	for i, e := range entries {
 		t.row("%s | %.0f | %.0f | %.2f", e.name, nanos[2*i], nanos[2*i+1], allocs[i])
-		labels, alone = append(labels, e.name), append(alone, nanos[2*i])
 	}
-	barChart("pools", "An empty job, in ns: 64 workers, one submitter", labels, alone)
 	return t
 }
 

@@ -1,8 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -57,15 +60,42 @@ var paths = []path{
 		r.keyed().open().fill()
 		return r.drain
 	}},
+	{"run keys that share a cap", someJobs, func(r *rig) func() {
+		r.cfg.Caps = []pool.Cap[int]{{Slots: must(ticker.NewSlots(func(string) int { return 2 }))}}
+		r.keyed().open().fill()
+		return r.drain
+	}},
+	{"run keys that each have a cap", someJobs, func(r *rig) func() {
+		r.cfg.Caps = []pool.Cap[int]{{Slots: must(ticker.NewSlots(func(string) int { return 1 })), PerKey: true}}
+		r.keyed().open().fill()
+		return r.drain
+	}},
+	{"submit jobs of rising priority to a batch that waits for a quota", someJobs, func(r *rig) func() {
+		r.cfg.Priority, r.batch.MaxSize = func(i int) int { return i }, r.n
+		r.spentQuota().open().p.Resume()
+		return r.fill
+	}},
+	{"call Do many times at once, from one handler", someJobs, func(r *rig) func() {
+		inner := newRig(r.n).open()
+		r.handle = func(ctx context.Context) error {
+			inner.spawn(func(_ context.Context, i int) error { return inner.p.Do(ctx, i) })
+			inner.await(func(s pool.Stats) int64 { return s.Accepted })
+			inner.drain()
+			inner.stop()
+			return nil
+		}
+		r.open().p.Resume()
+		return func() { check(r.p.Do(background, 0)) }
+	}},
 	{"block submitters, and let them in", someWaiters, func(r *rig) func() {
 		r.cfg.Capacity = 1
 		return steps(r.open().block, r.drain)
 	}},
-	{"the same, each with its own key and priority", someWaiters, func(r *rig) func() {
+	{"block submitters, each with its own key and priority", someWaiters, func(r *rig) func() {
 		r.cfg.Capacity, r.cfg.Priority = 1, scatter
 		return steps(r.keyed().open().block, r.drain)
 	}},
-	{"the same, two to each full key", someWaiters, func(r *rig) func() {
+	{"block submitters, two to each full key", someWaiters, func(r *rig) func() {
 		r.cfg.Keys = pool.Keys[int]{Of: func(i int) string { return r.names[i/3] }, Capacity: 1}
 		return steps(r.open().block, r.drain)
 	}},
@@ -101,7 +131,7 @@ var paths = []path{
 		return r.failAll
 	}},
 	{"hold one key, once for each job", someJobs, func(r *rig) func() {
-		r.cfg.Keys.Of, r.result = sameName, pool.Throttled(nil, time.Nanosecond)
+		r.cfg.MaxAttempts, r.cfg.Keys.Of, r.result = 1, sameName, pool.Throttled(nil, time.Nanosecond)
 		r.open().fill()
 		return r.failAll
 	}},
@@ -112,6 +142,7 @@ var paths = []path{
 		return r.failAll
 	}},
 	{"probe one broken key, once for each job", someWaiters, func(r *rig) func() {
+		r.cfg.MaxAttempts = 1
 		r.cfg.Breaker, r.result = pool.Breaker{Failures: 1, Cooldown: time.Nanosecond}, errors.New("down")
 		r.open().fill()
 		return r.failAll
@@ -131,7 +162,7 @@ var paths = []path{
 		r.open().fill()
 		return r.removeHalf
 	}},
-	{"the same, delayed and each with its own key", someJobs, func(r *rig) func() {
+	{"remove delayed jobs, each with its own key", someJobs, func(r *rig) func() {
 		r.keyed().open().fillDelayed()
 		return r.removeHalf
 	}},
@@ -139,7 +170,7 @@ var paths = []path{
 		r.cfg.MaxAge = 20 * time.Millisecond
 		return steps(r.open().fill, r.awaitExpiry)
 	}},
-	{"the same, each with its own key", someJobs, func(r *rig) func() {
+	{"submit and expire jobs, each with its own key", someJobs, func(r *rig) func() {
 		r.cfg.MaxAge = 20 * time.Millisecond
 		return steps(r.keyed().open().fill, r.awaitExpiry)
 	}},
@@ -148,7 +179,7 @@ var paths = []path{
 		r.open().fill()
 		return r.shedAll
 	}},
-	{"the same, delayed and each with its own key", someJobs, func(r *rig) func() {
+	{"shed delayed jobs, each with its own key", someJobs, func(r *rig) func() {
 		r.cfg.Shed = true
 		r.keyed().open().fillDelayed()
 		return r.shedAll
@@ -176,7 +207,7 @@ var paths = []path{
 		r.cfg.Coalesce.ID = sameName
 		return steps(r.open().call, r.drain)
 	}},
-	{"the same, with a Merge function", someWaiters, func(r *rig) func() {
+	{"merge calls of Do with a Merge function", someWaiters, func(r *rig) func() {
 		r.cfg.Coalesce = pool.Coalesce[int]{ID: sameName, Merge: func(_, next int) int { return next }}
 		return steps(r.open().call, r.drain)
 	}},
@@ -185,7 +216,7 @@ var paths = []path{
 		r.open().call()
 		return r.leave
 	}},
-	{"the same, while it runs", someWaiters, func(r *rig) func() {
+	{"cancel calls of Do on one ID, while it runs", someWaiters, func(r *rig) func() {
 		r.cfg.Coalesce.ID = sameName
 		r.hang()
 		return r.leave
@@ -243,20 +274,35 @@ var paths = []path{
 	}},
 }
 
-// scaling reports how much more each path costs at ten times the size.
+// scaling reports how much more each path costs at ten times the size. It prints them all,
+// and its table has those that grow most.
 func scaling() table {
-	const rounds = 3
+	const rounds, shown = 3, 4
 	// The collector's work depends on the size of the whole heap, and would hide the pool's.
 	defer debug.SetGCPercent(debug.SetGCPercent(-1))
-	t := table{"path | n | ns of CPU each, at n | at ten times n | ratio of the totals | lowest to highest"}
+	defer slog.SetLogLoggerLevel(slog.SetLogLoggerLevel(slog.LevelError)) // each hold and breaker is a warning
+	type growth struct {
+		name                string
+		n                   int
+		small, large, ratio float64
+	}
+	var all []growth
 	for _, p := range paths {
 		var small, large, ratios []float64
 		for range rounds {
 			a, b := p.nanos(scaled(p.n)), p.nanos(10*scaled(p.n))
 			small, large, ratios = append(small, a), append(large, b), append(ratios, 10*b/a)
 		}
-		t.row("%s | %d | %.0f | %.0f | %.1f | %.1f to %.1f", p.name, p.n, percentile(small, 50), percentile(large, 50),
-			percentile(ratios, 50), slices.Min(ratios), slices.Max(ratios))
+		g := growth{p.name, p.n, percentile(small, 50), percentile(large, 50), percentile(ratios, 50)}
+		fmt.Printf("%5.1f  %6.0f ns  %s\n", g.ratio, g.large, g.name)
+		all = append(all, g)
+	}
+	slices.SortFunc(all, func(a, b growth) int { return cmp.Compare(b.ratio, a.ratio) })
+	median := all[len(all)/2]
+	median.name = fmt.Sprintf("the median of %d paths", len(all))
+	t := table{"path | n | ns of CPU each, at n | at ten times n | ratio of the totals"}
+	for _, g := range append(all[:shown], median) {
+		t.row("%s | %d | %.0f | %.0f | %.1f", g.name, g.n, g.small, g.large, g.ratio)
 	}
 	return t
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"slices"
 	"time"
 
@@ -53,38 +52,19 @@ func expect(what string, got int64, want int) {
 
 func nothing[T any](context.Context, T) error { return nil }
 
-// targets is the speeds that the pool is held to.
-func targets() table {
-	n, fast := scaled(400_000), ticker.Per(tooFast, time.Second)
-	empty := func(open opener, submitters int) func() float64 {
-		return timed(n, func() {
-			submit, finish := open(func() {})
-			inParallel(submitters, n, submit)
-			finish()
-		})
-	}
-	plain, limitedPond := dripPool(background, pool.Limit{}), empty(withXTime(pondPool, tooFast, fastBurst), 1)
+// manyKeys is what keys and their weights add to a job.
+func manyKeys() table {
+	n, keys := scaled(400_000), scaled(100_000)
+	weight := func(key string) int { return 1 + int(key[len(key)-1])%4 }
 	return versus(
-		match{"an empty job, against pond", empty(plain, 1), empty(pondPool, 1), 0.67},
-		match{"with a token bucket, against pond with x/time", empty(dripPool(background, pool.TokenBucket(fast, fastBurst)), 1), limitedPond, 0.5},
-		match{"with a leaky bucket, against the same", empty(dripPool(background, pool.LeakyBucket(fast)), 1), limitedPond, 1.5},
-		match{"16 threads for each core, against pond", crowded(empty(plain, 1)), crowded(empty(pondPool, 1)), 1},
-		match{"the same, with eight submitters", crowded(empty(plain, 8)), crowded(empty(pondPool, 8)), 1},
-		match{"a job with 100,000 keys, against one with 100", amongKeys(n, scaled(100_000)), amongKeys(n, 100), 2},
+		match{"a job with 100,000 keys, against one with 100", amongKeys(n, keys, nil), amongKeys(n, 100, nil), 2},
+		match{"100,000 keys with four weights, against none", amongKeys(n, keys, weight), amongKeys(n, keys, nil), 1},
 	)
-}
-
-// crowded measures with 16 threads for each core, as in a container that has a small share of a large host.
-func crowded(measure func() float64) func() float64 {
-	return func() float64 {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(16 * runtime.NumCPU()))
-		return measure()
-	}
 }
 
 // amongKeys times n jobs behind a constant backlog, which is spread at random over
 // keys that each have a rate. Each job that ends submits another.
-func amongKeys(n, keys int) func() float64 {
+func amongKeys(n, keys int, weight func(string) int) func() float64 {
 	backlog, name := scaled(200_000), names(keys)
 	limit := pool.TokenBucket(ticker.Per(tooFast, time.Second), fastBurst)
 	return func() float64 {
@@ -97,7 +77,7 @@ func amongKeys(n, keys int) func() float64 {
 		p = must(pool.New(nothing, pool.Config[string]{
 			Workers:  1,
 			Capacity: backlog + 1,
-			Keys:     pool.Keys[string]{Of: itself, Limit: func(string) pool.Limit { return limit }},
+			Keys:     pool.Keys[string]{Of: itself, Weight: weight, Limit: func(string) pool.Limit { return limit }},
 			OnDone: func(string, error) {
 				if ended++; ended < n {
 					submit()

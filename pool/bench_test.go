@@ -180,6 +180,19 @@ func BenchmarkKeyMemory(b *testing.B) {
 	}
 }
 
+// BenchmarkDelayedMemory reports what a job for tomorrow costs.
+func BenchmarkDelayedMemory(b *testing.B) {
+	const n = 500_000
+	for b.Loop() {
+		p := newPool(b, nothing, pool.Config[int]{Workers: 1})
+		before, tomorrow := heaptest.Live(), time.Now().Add(24*time.Hour)
+		for i := range n {
+			require.NoError(b, p.SubmitAt(context.Background(), i, tomorrow.Add(time.Duration(scatter(i)%1e12))))
+		}
+		b.ReportMetric(float64(heaptest.Live()-before)/n, "B/job")
+	}
+}
+
 // BenchmarkMapMemory reports the most live heap seen at ten points in a Map.
 func BenchmarkMapMemory(b *testing.B) {
 	for _, n := range []int{1_000_000, 10_000_000} {
