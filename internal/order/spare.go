@@ -1,7 +1,7 @@
 package order
 
 // spareChunk is the most values that are allocated together. One in use keeps its whole chunk, so a chunk is small.
-const spareChunk = 7
+const spareChunk = 3
 
 // A Spare keeps memory for use again, so that a steady flow of values allocates nothing.
 type Spare[T any] struct {
