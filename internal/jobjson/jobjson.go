@@ -2,6 +2,8 @@
 package jobjson
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -26,7 +28,7 @@ func New[T any]() (Codec[T], error) {
 }
 
 // Encode returns job as JSON, unless it is too large or would not come back equal.
-func (c Codec[T]) Encode(job T) ([]byte, error) {
+func (Codec[T]) Encode(job T) ([]byte, error) {
 	data, err := json.Marshal(&job)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", invalid.Value("job", "not JSON", "a value that can be stored"), err)
@@ -34,8 +36,8 @@ func (c Codec[T]) Encode(job T) ([]byte, error) {
 	if len(data) > MaxSize {
 		return nil, invalid.Value("job", fmt.Sprintf("%d bytes of JSON", len(data)), "at most 16 MiB")
 	}
-	back, err := c.Decode(data)
-	if err != nil {
+	var back T
+	if err := json.Unmarshal(data, &back); err != nil {
 		return nil, fmt.Errorf("%w: %w", invalid.Value("job", "JSON that does not decode", "a value that can be stored"), err)
 	}
 	if path, same := compare(reflect.ValueOf(&job).Elem(), reflect.ValueOf(&back).Elem()); !same {
@@ -44,10 +46,20 @@ func (c Codec[T]) Encode(job T) ([]byte, error) {
 	return data, nil
 }
 
-// Decode undoes Encode.
+// Decode undoes Encode, perhaps for a later version of T. Fields may have been added or
+// removed. If both, one may have been renamed and would come back empty, so that is an error.
 func (Codec[T]) Decode(data []byte) (job T, err error) {
-	if err := json.Unmarshal(data, &job); err != nil {
-		return job, fmt.Errorf("drip: decoding a job: %w", err)
+	strict := json.NewDecoder(bytes.NewReader(data))
+	if strict.DisallowUnknownFields(); strict.Decode(&job) == nil && strict.InputOffset() == int64(len(data)) {
+		return job, nil
 	}
-	return job, nil
+	var changed T
+	var stored any
+	if err := cmp.Or(json.Unmarshal(data, &changed), json.Unmarshal(data, &stored)); err != nil {
+		return changed, fmt.Errorf("drip: decoding a job: %w", err)
+	}
+	if from, to := renamed(reflect.TypeFor[T](), stored); from != "" {
+		return changed, fmt.Errorf("drip: decoding a job: it has the field %q, and its type now has %q; if that is a new name, tag it json:%[1]q", from, to)
+	}
+	return changed, nil
 }

@@ -2,6 +2,7 @@ package jobjson
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
@@ -65,6 +66,12 @@ func pointee(t reflect.Type) reflect.Type {
 // isLeftOut reports whether a field says that it is not to be stored.
 func isLeftOut(f reflect.StructField) bool { return f.Name == "_" || f.Tag.Get("json") == "-" }
 
+// nameOf returns what JSON calls a field, and whether the field's own fields stand in its place.
+func nameOf(f reflect.StructField) (name string, inlined bool) {
+	tagged, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	return cmp.Or(tagged, f.Name), f.Anonymous && tagged == "" && pointee(f.Type).Kind() == reflect.Struct
+}
+
 // checkType returns the first part of t that JSON cannot keep, and why; or no fault.
 func checkType(t reflect.Type, seen map[reflect.Type]bool) (path, fault string) {
 	if marshallingOf(t) == byEmbedded && leavesFieldsOut(t) {
@@ -97,12 +104,8 @@ func checkType(t reflect.Type, seen map[reflect.Type]bool) (path, fault string) 
 func checkFields(t reflect.Type, seen map[reflect.Type]bool, names map[string]bool) (path, fault string) {
 	for i := range t.NumField() {
 		f := t.Field(i)
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		name, inlined := nameOf(f)
 		inner := pointee(f.Type)
-		inlined := f.Anonymous && name == "" && inner.Kind() == reflect.Struct
-		if name == "" {
-			name = f.Name
-		}
 		switch {
 		case isLeftOut(f):
 		case !f.IsExported() && (!inlined || inner != f.Type):
