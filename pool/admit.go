@@ -173,7 +173,7 @@ func (p *Pool[T]) turnAway(j *job[T], err error) {
 		p.counters.rejected++
 	}
 	if j.callers != nil {
-		p.dismiss(j.callers)
+		p.detach(j.callers)
 	}
 	if j.restored {
 		p.journal.end(j.record, err)

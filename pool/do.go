@@ -78,12 +78,12 @@ func (p *Pool[T]) giveUp(c *caller[T], err error) {
 }
 
 func (p *Pool[T]) answerCaller(c *caller[T], box receiver, err error) {
-	p.dismiss(c)
+	p.detach(c)
 	c.to.receive(box, err)
 }
 
-// dismiss takes c off its job.
-func (p *Pool[T]) dismiss(c *caller[T]) {
+// detach takes c off its job.
+func (p *Pool[T]) detach(c *caller[T]) {
 	c.leave()
 	p.jobs.Unwatch(&c.Deadline)
 	if c.nesting != nil {

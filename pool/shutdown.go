@@ -63,17 +63,17 @@ func (p *Pool[T]) Stop(ctx context.Context) (left []T, err error) {
 // handler and OnDone have returned and the pool has no goroutine left.
 func (p *Pool[T]) Done() <-chan struct{} { return p.done }
 
-// close admits no more jobs, and hands back each that cannot start before the horizon.
-func (p *Pool[T]) close(horizon time.Duration) {
+// close admits no more jobs, and hands back each that cannot start before the deadline.
+func (p *Pool[T]) close(deadline time.Duration) {
 	p.lock()
 	defer p.unlock()
-	p.closeLocked(horizon)
+	p.closeLocked(deadline)
 }
 
-func (p *Pool[T]) closeLocked(horizon time.Duration) {
+func (p *Pool[T]) closeLocked(deadline time.Duration) {
 	p.phase = max(p.phase, closed)
 	p.journal.hurry()
-	p.jobs.Close(horizon, p.journal != nil)
+	p.jobs.Close(deadline, p.journal != nil)
 	p.poll()
 }
 

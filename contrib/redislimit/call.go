@@ -16,11 +16,11 @@ type calls struct {
 	calling *call
 	asked   time.Time // when the latest call ended
 
-	next    outbox
-	errands []*errand
-	retime  bool          // the front waiter's place may no longer be the right one
-	quiet   chan struct{} // if not nil, it is closed when there is nothing left to send
-	owing   bool          // a debt or a hold is to be sent when an outage is over
+	next   outbox
+	tries  []*try
+	retime bool          // the front waiter's place may no longer be the right one
+	quiet  chan struct{} // if not nil, it is closed when there is nothing left to send
+	owing  bool          // a debt or a hold is to be sent when an outage is over
 }
 
 // An outbox is the changes that need no answer.
@@ -46,8 +46,8 @@ func (o *outbox) refund(takenAt instant, permits float64) {
 	o.refunds[takenAt] += permits
 }
 
-// An errand is the order of a TryN, which waits for the answer.
-type errand struct {
+// A try is the order of a TryN, which waits for the answer.
+type try struct {
 	ctx       context.Context
 	order     order
 	abandoned atomic.Bool
@@ -63,7 +63,7 @@ type call struct {
 	changes outbox
 	ask     *ask   // for the waiters, if they need a place
 	name    string // of that place
-	errands []*errand
+	tries   []*try
 }
 
 // dial begins a call, if one is needed and none is under way.
@@ -72,7 +72,7 @@ func (l *line) dial(now time.Time) {
 		return
 	}
 	reserve, moving := l.needsPlace(now), l.needsMove(now)
-	if l.retime = false; !reserve && !moving && !l.next.urgent && len(l.errands) == 0 {
+	if l.retime = false; !reserve && !moving && !l.next.urgent && len(l.tries) == 0 {
 		if l.quiet != nil {
 			close(l.quiet)
 			l.quiet = nil
@@ -106,9 +106,9 @@ func (l *line) dial(now time.Time) {
 	if w := l.front(); w != nil {
 		ctx = w.ctx
 	}
-	for ; len(l.errands) > 0 && len(c.errands) < maxBatch; l.errands = l.errands[1:] {
-		if e := l.errands[0]; !e.abandoned.Load() { // or its permits would be wasted
-			ctx, c.errands, c.orders = e.ctx, append(c.errands, e), append(c.orders, e.order)
+	for ; len(l.tries) > 0 && len(c.tries) < maxBatch; l.tries = l.tries[1:] {
+		if e := l.tries[0]; !e.abandoned.Load() { // or its permits would be wasted
+			ctx, c.tries, c.orders = e.ctx, append(c.tries, e), append(c.orders, e.order)
 		}
 	}
 
@@ -141,7 +141,7 @@ func (l *line) receive(c *call, r reply, now time.Time) {
 	}
 	// A place is void if a hold covers it, or if it was in a key that has been lost.
 	l.stock = slices.DeleteFunc(l.stock, func(p *place) bool { return p.at < r.hold || p.since != r.since })
-	for _, e := range c.errands {
+	for _, e := range c.tries {
 		a := r.answers[0]
 		r.answers = r.answers[1:]
 		if e.ok = a.permits != refused; !e.ok {
@@ -159,7 +159,7 @@ func (l *line) fail(c *call, err error, now time.Time) {
 	for covered := l.stock.remaining(); l.wanted > covered; {
 		l.remove(l.waiters.Back().Value.(*waiter), err)
 	}
-	for _, e := range c.errands {
+	for _, e := range c.tries {
 		e.err = err
 		close(e.done)
 	}

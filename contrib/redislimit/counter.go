@@ -59,8 +59,8 @@ type batch struct {
 	sent    *receipt
 }
 
-// A tally is the script's reply to a batch.
-type tally struct {
+// A usage is the script's reply to a batch.
+type usage struct {
 	period instant
 	taken  int // takers, from the first
 
@@ -151,7 +151,7 @@ func (c *counter) nextBatch() (b batch, ok bool) {
 }
 
 // send takes a second call at the start of a period, which is worked out from Redis's time.
-func (c *counter) send(b batch) (tally, error) {
+func (c *counter) send(b batch) (usage, error) {
 	ctx := context.Background() // for its values, such as a trace
 	if len(b.takers) > 0 {
 		ctx = b.takers[0].ctx
@@ -161,17 +161,17 @@ func (c *counter) send(b batch) (tally, error) {
 	for range 3 {
 		r, _, err := c.link.call(ctx, b.command(c.key, c.caller, c.calls.Add(1), resets), probe)
 		if err != nil {
-			return tally{}, err
+			return usage{}, err
 		}
 		now, period, ends := instant(r.numbers[0]), instant(r.numbers[1]), instant(r.numbers[2])
 		if period != 0 {
-			return tally{period, int(r.numbers[3]), r.sent.Add(ends.sub(now)), r.received.Add(ends.sub(now))}, nil
+			return usage{period, int(r.numbers[3]), r.sent.Add(ends.sub(now)), r.received.Add(ends.sub(now))}, nil
 		}
 		if resets, err = b.terms.resets(now); err != nil {
-			return tally{}, err
+			return usage{}, err
 		}
 	}
-	return tally{}, asUnavailable(errors.New("the calendar resets sooner than Redis answers"))
+	return usage{}, asUnavailable(errors.New("the calendar resets sooner than Redis answers"))
 }
 
 func (b batch) command(key, caller string, number int64, resets [3]instant) command {
@@ -186,7 +186,7 @@ func (b batch) command(key, caller string, number int64, resets [3]instant) comm
 }
 
 // receive serves the takers that fitted, and returns how long to leave before the next call.
-func (c *counter) receive(b batch, t tally) (pause time.Duration) {
+func (c *counter) receive(b batch, t usage) (pause time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.blocked = (time.Time{}); !time.Now().Before(t.earliestReset) {

@@ -47,19 +47,19 @@ func (s *Slots) subscribe(where shard) {
 				s.hear(m.Payload)
 			} else if open {
 				s.catchUp() // it has subscribed again
-			} else if s.dismiss(where, 0) {
+			} else if s.dropListener(where, 0) {
 				return
 			}
 		case <-check.C:
-			if s.dismiss(where, keepListening) {
+			if s.dropListener(where, keepListening) {
 				return
 			}
 		}
 	}
 }
 
-// dismiss forgets a shard's listener if it has been unwanted for so long, and reports whether it has.
-func (s *Slots) dismiss(where shard, unwanted time.Duration) bool {
+// dropListener forgets a shard's listener if it has been unwanted for so long, and reports whether it has.
+func (s *Slots) dropListener(where shard, unwanted time.Duration) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if time.Since(s.listeners[where.addr]) < unwanted {

@@ -116,8 +116,8 @@ func (t *table) heldUntil(key string) time.Time {
 
 // send puts o in the next call on key, and waits for the outcome.
 func (t *table) send(ctx context.Context, key string, p plan, o order) (wait time.Duration, ok bool, err error) {
-	e := &errand{ctx: ctx, order: o, done: make(chan struct{})}
-	t.update(key, p, func(l *line, _ time.Time) { l.errands = append(l.errands, e) })
+	e := &try{ctx: ctx, order: o, done: make(chan struct{})}
+	t.update(key, p, func(l *line, _ time.Time) { l.tries = append(l.tries, e) })
 	select {
 	case <-e.done:
 		return e.wait, e.ok, e.err

@@ -131,7 +131,7 @@ func (w *search) judge(s sample) {
 	}
 }
 
-// light reports whether the lane has so little to do that a probe would have little
+// light reports whether the flow has so little to do that a probe would have little
 // to gain, and would hold it to a very few workers if a burst of jobs came.
 func (w *search) light(s sample) bool {
 	return s.width() < min(fewWorkers, float64(w.allowed())/2) && s.served > 0.9*s.count
@@ -159,7 +159,7 @@ func (w *search) judgeProbe(s sample) {
 func (w *search) steer(s sample) {
 	limit := int(math.Ceil(w.wanted(s)))
 	if s.delay() < w.unloaded+allowance {
-		// A lane that did not use all of its limit keeps it.
+		// A flow that did not use all of its limit keeps it.
 		w.fine, limit = max(w.fine, s.width()), max(limit, w.limit)
 	}
 	w.limit = min(limit, w.ceiling)

@@ -22,12 +22,12 @@ const (
 	workers = 200
 )
 
-// eachLane runs test once for each seed, on a new lane.
-func eachLane(t *testing.T, name string, test func(*testing.T, *lane)) {
+// eachFlow runs test once for each seed, on a new flow.
+func eachFlow(t *testing.T, name string, test func(*testing.T, *flow)) {
 	t.Run(name, func(t *testing.T) {
 		t.Parallel()
 		for seed := range seeds {
-			test(t, newLane(seed, workers))
+			test(t, newFlow(seed, workers))
 		}
 	})
 }
@@ -56,7 +56,7 @@ func TestWorkersFillAServerWithoutALongQueue(t *testing.T) {
 		"cache hits, far away":     {work: 100 * ms, sigma: 0.1, slots: 8, cached: 0.9, network: 50 * ms},
 		"cache hits, no variation": {work: 100 * ms, slots: 8, cached: 0.9, network: 5 * ms},
 	} {
-		eachLane(t, name, func(t *testing.T, l *lane) {
+		eachFlow(t, name, func(t *testing.T, l *flow) {
 			l.run(w, 30*second)
 			assertFullAndTight(t, l.run(w, 2*minute))
 		})
@@ -72,7 +72,7 @@ func TestWorkersFollowAServerThatChanges(t *testing.T) {
 		"capacity, very variable": {server(40, 300*ms, 1), server(20, 300*ms, 1), server(40, 300*ms, 1)},
 		"speed":                   {server(20, 200*ms, 0.3), server(20, second, 0.3), server(20, 200*ms, 0.3)},
 	} {
-		eachLane(t, name, func(t *testing.T, l *lane) {
+		eachFlow(t, name, func(t *testing.T, l *flow) {
 			for _, w := range worlds {
 				l.run(w, minute)
 				assertFullAndTight(t, l.run(w, 2*minute))
@@ -90,7 +90,7 @@ func TestWorkersStayWideForAServerWithNoLimit(t *testing.T) {
 		"a few hang":           {work: 3 * second, sigma: 0.3, hang: 0.05, timeout: minute},
 		"its speed wanders":    {work: 4 * second, sigma: 0.3, swing: 1.5},
 	} {
-		eachLane(t, name, func(t *testing.T, l *lane) {
+		eachFlow(t, name, func(t *testing.T, l *flow) {
 			s := l.run(w, 15*minute)
 			assert.GreaterOrEqual(t, s.least, workers*3/4)
 			assert.Greater(t, s.used, 0.93)
@@ -99,7 +99,7 @@ func TestWorkersStayWideForAServerWithNoLimit(t *testing.T) {
 }
 
 func TestQuickCallsThatQueueBehindLongOnesAreNotTakenForCacheHits(t *testing.T) {
-	eachLane(t, "3% take 100 times as long", func(t *testing.T, l *lane) {
+	eachFlow(t, "3% take 100 times as long", func(t *testing.T, l *flow) {
 		w := world{work: 20 * ms, sigma: 0.1, slots: 8, rare: 0.03}
 		l.run(w, 30*second)
 		s := l.run(w, 5*minute)
@@ -113,7 +113,7 @@ func TestWorkersWidenAgainWhenCacheMissesNoLongerQueue(t *testing.T) {
 		"there are none": {work: second, sigma: 0.1},
 		"they have room": {work: 2 * second, sigma: 0.1, cached: 0.9, network: 50 * ms},
 	} {
-		eachLane(t, name, func(t *testing.T, l *lane) {
+		eachFlow(t, name, func(t *testing.T, l *flow) {
 			l.run(world{work: 2 * second, sigma: 0.1, slots: 8, cached: 0.9, network: 50 * ms}, 10*minute)
 			require.Less(t, l.search.Settled(), 30)
 			assert.True(t, l.search.Learned())
@@ -123,8 +123,8 @@ func TestWorkersWidenAgainWhenCacheMissesNoLongerQueue(t *testing.T) {
 	}
 }
 
-func TestALaneWithLittleToDoStaysReadyForABurst(t *testing.T) {
-	eachLane(t, "one or two at once", func(t *testing.T, l *lane) {
+func TestAFlowWithLittleToDoStaysReadyForABurst(t *testing.T) {
+	eachFlow(t, "one or two at once", func(t *testing.T, l *flow) {
 		for range 30 {
 			l.run(world{work: 100 * ms, sigma: 1, demand: 10}, 10*second)
 			require.Equal(t, workers, l.search.Limit())
@@ -133,7 +133,7 @@ func TestALaneWithLittleToDoStaysReadyForABurst(t *testing.T) {
 }
 
 func TestSlowerWorkIsNotTakenForOverload(t *testing.T) {
-	eachLane(t, "five times", func(t *testing.T, l *lane) {
+	eachFlow(t, "five times", func(t *testing.T, l *flow) {
 		l.run(world{work: second, sigma: 0.5}, minute)
 		slower := world{work: 5 * second, sigma: 0.5}
 		assert.GreaterOrEqual(t, l.run(slower, 2*minute).least, workers*3/4)
@@ -153,7 +153,7 @@ func TestWorkersRescueAServerWhoseCallsTimeOut(t *testing.T) {
 		// The short queue that keeps other servers full costs this one a fifth of its work.
 		"it does less the more it is given": {world{work: 200 * ms, sigma: 0.1, slots: 8, crowded: 2, timeout: 2 * second}, 0.75},
 	} {
-		eachLane(t, name, func(t *testing.T, l *lane) {
+		eachFlow(t, name, func(t *testing.T, l *flow) {
 			require.Less(t, l.run(tt.world, 5*second).used, 0.5, "it starts out swamped")
 			l.run(tt.world, 2*minute)
 			s := l.run(tt.world, 2*minute)
@@ -164,7 +164,7 @@ func TestWorkersRescueAServerWhoseCallsTimeOut(t *testing.T) {
 }
 
 func TestWorkersWidenAgainAfterAnOutage(t *testing.T) {
-	eachLane(t, "every call hangs", func(t *testing.T, l *lane) {
+	eachFlow(t, "every call hangs", func(t *testing.T, l *flow) {
 		l.run(world{hang: 1, timeout: second}, 2*minute)
 		assert.LessOrEqual(t, l.search.Settled(), 4)
 		l.run(world{work: second, sigma: 0.1}, 2*minute)
@@ -184,7 +184,7 @@ func TestAttemptsThatTakeNoTimeLeaveWorkersAtTheCeiling(t *testing.T) {
 }
 
 func TestWorkersKeepWhatTheyLearnedWhenTheCeilingMoves(t *testing.T) {
-	l := newLane(0, 100)
+	l := newFlow(0, 100)
 	l.search.SetCeiling(workers)
 	assert.Equal(t, workers, l.search.Limit(), "with nothing learned it follows the ceiling")
 	assert.False(t, l.search.Learned())

@@ -125,9 +125,6 @@ func (b *Bucket) Hold(until time.Duration, keep int64) {
 	b.spill(keep)
 }
 
-// HeldUntil returns the end of the hold, or a past instant if there is none.
-func (b *Bucket) HeldUntil() time.Duration { return b.at }
-
 // billed returns the instant as of which a permit taken now is charged.
 // Backdating it is how a catch-up keeps what would have spilled meanwhile.
 func (b *Bucket) billed(now time.Duration) time.Duration {

@@ -25,7 +25,7 @@ const (
 	Expired    Kind = iota + 1 // the Job reached MaxAge
 	GaveUp                     // the Job's server is gone, and Err was its last answer
 	Shed                       // the Job made room for another
-	HandedBack                 // the Job cannot start before the horizon
+	HandedBack                 // the Job cannot start before the deadline
 	TurnedAway                 // the Job was blocked when the schedule closed
 
 	Admitted  // the Job was blocked, and is ready for Enqueue

@@ -65,14 +65,14 @@ type Job struct {
 type stage uint8
 
 const (
-	arriving stage = iota
-	blocked        // its submitter waits for room
-	admitted       // it has room, or needs none, and has yet to be enqueued
-	merging        // it is in line to merge with a duplicate
-	delayed        // not yet due
-	ready          // in its flow's order
-	behind         // due, but a duplicate is running
-	aside          // a duplicate is being merged into it, so it can neither start nor leave
+	arriving    stage = iota
+	blocked           // its submitter waits for room
+	admitted          // it has room, or needs none, and has yet to be enqueued
+	merging           // it is in line to merge with a duplicate
+	delayed           // not yet due
+	ready             // in its flow's order
+	behind            // due, but a duplicate is running
+	mergeTarget       // a duplicate is being merged into it, so it can neither start nor leave
 	running
 	ended
 )

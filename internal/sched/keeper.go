@@ -42,7 +42,7 @@ func (k *keeper) file(j *Job) {
 	k.backlog.occupy(j)
 	k.backlog.list(j)
 	switch f := j.flow; {
-	case k.closed && k.isPastHorizon(max(j.due, k.opensAt(f))):
+	case k.closed && k.isPastDeadline(max(j.due, k.opensAt(f))):
 		k.drop(j, HandedBack, nil)
 	case k.MaxAge > 0 && pace.Add(j.born, k.MaxAge) <= k.now:
 		k.drop(j, Expired, nil)
@@ -80,7 +80,7 @@ func (k *keeper) serveMerges(id *identity) {
 		}
 		id.busy = j
 		k.backlog.unlist(id.waiting)
-		id.waiting.stage = aside
+		id.waiting.stage = mergeTarget
 		k.out.post(Event{Kind: MergeTurn, Job: j})
 		k.place(j.flow)
 	}
@@ -124,9 +124,9 @@ func (k *keeper) dropAll(flows []*flow, match func(*Job) bool, why Kind, cause e
 
 // dropHopeless lets go of the jobs and deadlines that f, or its server, will open too late for.
 func (k *keeper) dropHopeless(f *flow) {
-	if k.isPastHorizon(k.opensAt(f)) {
+	if k.isPastDeadline(k.opensAt(f)) {
 		flows := []*flow{f}
-		if k.isPastHorizon(f.server.opensAt()) {
+		if k.isPastDeadline(f.server.opensAt()) {
 			flows = k.flows.sharing(f)
 		}
 		k.dropAll(flows, func(*Job) bool { return true }, HandedBack, nil)

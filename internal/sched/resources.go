@@ -284,7 +284,7 @@ func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.D
 		return pace.Never
 	}
 	payer := u.payer.get()
-	merging := payer != nil && payer.stage == aside
+	merging := payer != nil && payer.stage == mergeTarget
 	waits := merging || payer != nil && payer.stage == ready && (r.PerKey || payer.flow.line.isPastKeyGates())
 	idle = idle && !merging
 

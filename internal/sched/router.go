@@ -29,7 +29,7 @@ type router struct {
 
 func (rt *router) init(c Config) {
 	rt.nextAt, rt.pollAt = pace.Never, pace.Never
-	rt.state = state{Config: c, horizon: pace.Never, rate: pace.NewBucket(c.Rate, c.Burst)}
+	rt.state = state{Config: c, deadline: pace.Never, rate: pace.NewBucket(c.Rate, c.Burst)}
 	rt.flows.state, rt.admission.state, rt.lines.state = &rt.state, &rt.state, &rt.state
 	rt.flows.spare.Most = 256
 	rt.resources = newResources(&rt.state, &rt.out)

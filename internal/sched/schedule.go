@@ -421,10 +421,10 @@ func (s *Schedule) Watch(d *Deadline, j *Job, at time.Duration) bool {
 func (s *Schedule) Unwatch(d *Deadline) { s.deadlines.unwatch(d) }
 
 // Close turns away the blocked jobs and ends the pool's pause. From now on, it hands back
-// each job that cannot start before the horizon, or with hurry set, that has to wait for a
+// each job that cannot start before the deadline, or with hurry set, that has to wait for a
 // delay, a hold or a breaker at all.
-func (s *Schedule) Close(horizon time.Duration, hurry bool) {
-	s.closed, s.paused, s.horizon, s.hurried = true, false, min(s.horizon, horizon), s.hurried || hurry
+func (s *Schedule) Close(deadline time.Duration, hurry bool) {
+	s.closed, s.paused, s.deadline, s.hurried = true, false, min(s.deadline, deadline), s.hurried || hurry
 	for _, f := range s.flows.all() {
 		for i := 0; f.room != nil && i < len(f.room.blocked); i++ {
 			for _, j := range slices.Collect(f.room.blocked[i].All()) {
@@ -433,7 +433,7 @@ func (s *Schedule) Close(horizon time.Duration, hurry bool) {
 			}
 		}
 	}
-	s.dropAll(s.flows.all(), func(j *Job) bool { return s.isPastHorizon(max(j.due, s.opensAt(j.flow))) }, HandedBack, nil)
+	s.dropAll(s.flows.all(), func(j *Job) bool { return s.isPastDeadline(max(j.due, s.opensAt(j.flow))) }, HandedBack, nil)
 	s.placeEvery()
 }
 

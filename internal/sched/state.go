@@ -15,12 +15,12 @@ type state struct {
 	Config
 	now time.Duration
 
-	paused  bool
-	starved bool          // no more jobs can come until a batch has gone
-	awaited bool          // someone is waiting for the pool to be idle
-	closed  bool          // no more jobs are admitted
-	horizon time.Duration // once closed, a job that cannot start before this is handed back
-	hurried bool          // and so is one that cannot start now
+	paused   bool
+	starved  bool          // no more jobs can come until a batch has gone
+	awaited  bool          // someone is waiting for the pool to be idle
+	closed   bool          // no more jobs are admitted
+	deadline time.Duration // once closed, a job that cannot start before this is handed back
+	hurried  bool          // and so is one that cannot start now
 
 	// rate follows the pool's own bucket, which is a channel and cannot say when its next permit is due.
 	rate      pace.Bucket
@@ -88,7 +88,7 @@ func (s *state) opensAt(f *flow) time.Duration {
 	return f.server.opensAt()
 }
 
-// isPastHorizon reports whether a closed schedule will not wait for the given time.
-func (s *state) isPastHorizon(start time.Duration) bool {
-	return s.closed && (max(start, s.now) >= s.horizon || s.hurried && start > s.now)
+// isPastDeadline reports whether a closed schedule will not wait for the given time.
+func (s *state) isPastDeadline(start time.Duration) bool {
+	return s.closed && (max(start, s.now) >= s.deadline || s.hurried && start > s.now)
 }

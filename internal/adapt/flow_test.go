@@ -19,10 +19,10 @@ type world struct {
 	crowded float64       // or else all slow down, by the load to this power
 	cached  float64       // the share of attempts that are answered without work or a wait
 	network time.Duration // for an answer to come back
-	timeout time.Duration // the lane gives up, though the server carries on
+	timeout time.Duration // the flow gives up, though the server carries on
 	hang    float64       // the share of attempts that never get an answer
 	fail    float64       // the share of answers that are errors
-	callers int           // the most that the lane has to run at once
+	callers int           // the most that the flow has to run at once
 	demand  float64       // jobs that arrive in a second, at random
 }
 
@@ -30,7 +30,7 @@ func (w world) unloaded() time.Duration {
 	return w.network + time.Duration(float64(w.work)*(1+99*w.rare)*(1+max(w.swing, 1))/2)
 }
 
-// capacity returns how many attempts a lane under the ceiling could have served in a second.
+// capacity returns how many attempts a flow under the ceiling could have served in a second.
 func (w world) capacity(ceiling int) float64 {
 	most := float64(cmp.Or(w.callers, ceiling)) / (w.unloaded().Seconds()*(1-w.hang) + w.timeout.Seconds()*w.hang)
 	if w.slots > 0 {
@@ -39,8 +39,8 @@ func (w world) capacity(ceiling int) float64 {
 	return min(most, cmp.Or(w.demand, most)) * (1 - w.hang) * (1 - w.fail)
 }
 
-// A lane runs as many attempts as its search allows, on a simulated clock.
-type lane struct {
+// A flow runs as many attempts as its search allows, on a simulated clock.
+type flow struct {
 	world
 	search  *adapt.Workers
 	ceiling int
@@ -55,18 +55,18 @@ type lane struct {
 	took   time.Duration
 }
 
-func newLane(seed, ceiling int) *lane {
-	return &lane{search: adapt.NewWorkers(ceiling), ceiling: ceiling, random: rand.New(rand.NewPCG(uint64(seed), 0))}
+func newFlow(seed, ceiling int) *flow {
+	return &flow{search: adapt.NewWorkers(ceiling), ceiling: ceiling, random: rand.New(rand.NewPCG(uint64(seed), 0))}
 }
 
-// A score is how a lane did in one run, apart from the answers that were cached.
+// A score is how a flow did in one run, apart from the answers that were cached.
 type score struct {
 	used, latency float64 // as multiples of the capacity and of the unloaded latency
 	least, most   int     // of the settled limit
 }
 
 // run lets w hold for d.
-func (l *lane) run(w world, d time.Duration) score {
+func (l *flow) run(w world, d time.Duration) score {
 	l.world, l.served, l.took = w, 0, 0
 	s, end := score{least: math.MaxInt}, l.now+d
 	var arrive func()
@@ -93,7 +93,7 @@ func (l *lane) run(w world, d time.Duration) score {
 	return s
 }
 
-func (l *lane) attempt() {
+func (l *flow) attempt() {
 	l.backlog, l.running = max(l.backlog-1, 0), l.running+1
 	began, start, ended := l.now, l.search.Start(l.now, l.running), false
 	once := func(report func()) func() {
@@ -120,7 +120,7 @@ func (l *lane) attempt() {
 	}
 }
 
-func (l *lane) serve(answer func()) {
+func (l *flow) serve(answer func()) {
 	l.busy++
 	work := float64(l.work) * math.Exp(l.sigma*l.random.NormFloat64()-l.sigma*l.sigma/2)
 	work *= 1 + max(l.swing-1, 0)*(1+math.Sin(l.now.Seconds()*math.Pi/10))/2
