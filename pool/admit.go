@@ -59,7 +59,8 @@ func (p *Pool[T]) prepare(ctx context.Context, a *arrival[T]) error {
 	if c := enclosing(ctx); c != nil {
 		a.descends, a.from = a.values != nil, c.runningHandler(p.done)
 		if a.from != nil && a.from.origin.pool == p.done { // the room that it waited for might never come
-			a.waits, a.terms.FromHandler, a.terms.FromProbe = false, true, a.from.probe && a.caller != nil
+			a.waits, a.terms.FromHandler, a.terms.Nested = false, true, a.caller != nil
+			a.terms.FromProbe = a.terms.Nested && a.from.probe
 		}
 	}
 	if !p.cfg.classifies {

@@ -80,6 +80,16 @@ func (s *settings[T]) planOf(key string) (plan sched.Plan, err error) {
 	return plan, nil
 }
 
+// replan asks again for the plan of each arrival's key.
+func (s *settings[T]) replan(arrivals []arrival[T]) (err error) {
+	defer recoverInto(&err)
+	for i := 0; i < len(arrivals) && err == nil; i++ {
+		t := &arrivals[i].terms
+		t.Plan, err = s.planOf(t.Key)
+	}
+	return err
+}
+
 // recoverInto, when deferred, turns a panic on a caller's own goroutine into an error.
 func recoverInto(err *error) {
 	if v := recover(); v != nil {

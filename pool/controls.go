@@ -30,6 +30,7 @@ func (p *Pool[T]) RefreshKey(key string) (err error) {
 		return err
 	}
 	return p.change(func() error {
+		p.refreshes.Add(1)
 		p.jobs.Replan(key, plan)
 		return nil
 	})

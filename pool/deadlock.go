@@ -29,25 +29,37 @@ func (p *Pool[T]) checkWaitForRoom(w *waiter[T], from *attemptContext) {
 // checkWaitForResult answers c, which is a handler's, with an error if it would wait for ever.
 func (p *Pool[T]) checkWaitForResult(c *caller[T], a *arrival[T]) {
 	n := &nesting{holder: a.from.origin.holder(a.from)}
+	sizes := make([]int, len(p.cfg.resources))
 	for i, r := range p.cfg.resources {
-		if r.sizer == nil {
-			continue
-		}
-		need := deadlock.Need{Resource: r.slotsOf(a.terms.Key), N: 1}
-		if r.cost != nil {
-			need.N = a.terms.Costs[i]
-		}
-		guard(func() { need.Room = r.sizer.Size(need.Key) }, func(*PanicError) {}) // Acquire will tell of it
-		if 0 < need.N && need.N <= need.Room {
-			n.slots = append(n.slots, need)
+		if r.sizer != nil {
+			guard(func() { sizes[i] = r.sizer.Size(r.keyFor(a.terms.Key)) }, func(*PanicError) {}) // Acquire will tell of it
 		}
 	}
 	p.lock()
 	defer p.unlock()
 	if n.holder != nil && c.job != nil {
+		n.slots = p.slotsFor(c.job, sizes)
 		c.nesting, p.nested[c] = n, struct{}{}
 		p.checkNested(c)
 	}
+}
+
+// slotsFor returns the slots that have to be free for j to start, given the size of each resource.
+func (p *Pool[T]) slotsFor(j *job[T], sizes []int) (needs []deadlock.Need) {
+	for i, r := range p.cfg.resources {
+		n := 1
+		switch {
+		case r.cost == nil:
+		case p.cfg.Keys.Ordered && !j.OnlyOneDue(): // those ahead of it may need any number
+			n = sizes[i]
+		default:
+			n = j.Size().Costs[i]
+		}
+		if 0 < n && n <= sizes[i] {
+			needs = append(needs, deadlock.Need{Resource: r.slotsOf(j.Key()), N: n, Room: sizes[i]})
+		}
+	}
+	return needs
 }
 
 func (p *Pool[T]) checkNested(c *caller[T]) {

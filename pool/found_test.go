@@ -127,3 +127,43 @@ func TestWaitsDuringAProbeOfASharedServer(t *testing.T) {
 		require.Contains(t, r.Waits(), pool.Wait{Reason: "workers", Keys: 1, Total: time.Second})
 	})
 }
+
+func TestBlockedJobStartsWhenItsDuplicateEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScenario(t, pool.Config[string]{
+			Workers: 2, Capacity: 1, Keys: pool.Keys[string]{Of: firstLetter},
+			Coalesce: pool.Coalesce[string]{ID: func(job string) string { return job[:2] }},
+		}, sleepFor(time.Second))
+		s.PauseKey("x")
+		s.PauseKey("y")
+		s.submit("a1 first")
+		synctest.Wait()
+		s.submit("x1", "y1")
+		s.offer("a1 second")
+		scenarioSleep(time.Minute)
+		assert.Equal(t, ms(1000), s.startsOf("a1 second"))
+	})
+}
+
+func TestSubmitAllThatWaitsForRoomKeepsItsKeysNewPlan(t *testing.T) {
+	withDisk(t, func(t *testing.T, d *disk) {
+		var rate atomic.Int64
+		rate.Store(100)
+		r := d.startPaused(pool.Config[string]{
+			Workers: 1, Capacity: 1,
+			Keys: pool.Keys[string]{Of: firstLetter, Limit: func(string) pool.Limit { return pool.LeakyBucket(perSecond(int(rate.Load()))) }},
+		})
+		submitted := background(func() error {
+			_, err := r.SubmitAll(context.Background(), scenarioJobs("a", 4))
+			return err
+		})
+		scenarioSleep(time.Second)
+		rate.Store(1)
+		require.NoError(t, r.RefreshKey("a"))
+
+		r.Resume()
+		require.NoError(t, <-submitted)
+		r.wait()
+		require.Equal(t, ms(1000, 2000, 3000, 4000), r.Times())
+	})
+}

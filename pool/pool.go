@@ -3,6 +3,7 @@ package pool
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 
 	"github.com/drip/drip/internal/order"
 	"github.com/drip/drip/internal/pace"
@@ -11,6 +12,8 @@ import (
 
 // A Pool runs jobs of type T. End it with Shutdown or Stop, or its goroutines stay.
 type Pool[T any] struct {
+	refreshes atomic.Int64 // calls of RefreshKey
+
 	handle handler[T]
 	cfg    settings[T]
 	clock  pace.Clock

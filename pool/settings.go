@@ -66,7 +66,7 @@ func newSettings[T any](c Config[T], b BatchConfig[T]) (s settings[T], err error
 // forSchedule returns the settings that bear on which job goes next.
 func (s *settings[T]) forSchedule() sched.Config {
 	c := sched.Config{
-		Capacity: s.Capacity, Elastic: s.elastic, Workers: s.Workers, Reorders: s.Priority != nil || s.Coalesce.ID != nil,
+		Capacity: s.Capacity, Elastic: s.elastic, Workers: s.Workers, Reorders: s.Priority != nil || s.Coalesce.ID != nil || len(s.Caps) > 0,
 		Keyed: s.Keys.Of != nil, KeyCapacity: s.Keys.Capacity, KeyWorkers: s.Keys.Workers, KeyRates: s.Keys.Limit != nil,
 		Ordered: s.Keys.Ordered, SharedServer: s.Keys.SharedServer,
 		MaxSize: s.batch.MaxSize, MaxBytes: s.batch.MaxBytes, MaxWait: s.batch.MaxWait,

@@ -61,7 +61,7 @@ func (p *Pool[T]) SubmitAll(ctx context.Context, jobs []T) (n int, err error) {
 	}
 	values := valuesOf(ctx, p.done)
 	for chunk := range slices.Chunk(jobs, mostPerWrite) {
-		arrivals := make([]arrival[T], 0, len(chunk))
+		arrivals, refreshes := make([]arrival[T], 0, len(chunk)), p.refreshes.Load()
 		for i := 0; i < len(chunk) && err == nil; i++ {
 			a := arrival[T]{value: chunk[i], values: values, submitted: true, waits: true}
 			if err = p.prepare(ctx, &a); err == nil {
@@ -69,6 +69,12 @@ func (p *Pool[T]) SubmitAll(ctx context.Context, jobs []T) (n int, err error) {
 			}
 		}
 		for len(arrivals) > 0 {
+			if now := p.refreshes.Load(); now != refreshes { // the plans that these carry would undo it
+				refreshes = now
+				if err := p.cfg.replan(arrivals); err != nil {
+					return n, err
+				}
+			}
 			accepted, err := p.admitTogether(ctx, arrivals)
 			if n, arrivals = n+accepted, arrivals[accepted:]; err != nil {
 				return n, err

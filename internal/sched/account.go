@@ -52,6 +52,7 @@ type account struct {
 	expires time.Duration // of the permits; zero for never
 	staleAt time.Duration // when what is in hand is to be given back; zero if it is not to be
 	misses  int           // how often in a row slots went stale
+	largest int           // the most permits that have been granted at once
 	slow    bool          // the last fetch was not instant
 }
 
@@ -68,6 +69,7 @@ func (a *account) deposit(now time.Duration, f *Fetch, slots bool) {
 		a.expires = f.Expires
 	}
 	a.permits.Add(f.N, f.Settle)
+	a.largest = max(a.largest, f.N)
 }
 
 // take removes what an attempt needs. Slots go as they came, all together.

@@ -157,4 +157,7 @@ func (f *flow) firstBlocked() *Job {
 	return f.room.blocked[0].First().Value
 }
 
+// OnlyOneDue reports whether no other job of j's key is due or running.
+func (j *Job) OnlyOneDue() bool { return j.flow.jobsDue()+j.flow.out <= 1 }
+
 func (f *flow) jobsDue() int { return f.size - f.delayed.Len() }

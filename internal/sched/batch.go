@@ -10,7 +10,7 @@ import (
 
 // batchLimit returns the most jobs that f's next attempt may have.
 func (s *state) batchLimit(f *flow) int {
-	if f.server.breaker.open {
+	if f.server.breaker.open || s.MaxSize > 1 && f.ready.Len() > 0 && s.front(f).alone {
 		return 1
 	}
 	return cmp.Or(f.most, s.MaxSize)

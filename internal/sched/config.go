@@ -14,7 +14,7 @@ type Config struct {
 	Rate              pace.Rate // of the pool's own bucket
 	Burst             int64
 
-	Reorders bool // priorities or merges can put a job ahead of an older one
+	Reorders bool // priorities, merges or a handler's Do under a cap can put a job ahead of an older one
 
 	Keyed                   bool
 	KeyCapacity, KeyWorkers int

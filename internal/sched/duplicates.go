@@ -67,4 +67,5 @@ func (j *Job) absorb(other *Job, c *Config, now time.Duration) {
 		j.since, j.born = min(j.since, j.due), max(j.due, now)
 	}
 	j.priority, j.attempts, j.fromProbe = max(j.priority, other.priority), 0, j.fromProbe || other.fromProbe
+	j.alone = j.alone || other.alone
 }

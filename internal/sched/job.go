@@ -20,6 +20,7 @@ type Terms struct {
 	Size
 
 	FromHandler bool // of this pool
+	Nested      bool // that handler waits for its result
 	FromProbe   bool // a probe waits for it, so it passes the breaker
 }
 
@@ -59,6 +60,7 @@ type Job struct {
 	extra      bool // it has room beyond the Capacity of an elastic pool
 	backingOff bool // it is delayed because an attempt failed
 	fromProbe  bool
+	alone      bool // it is not batched, since that would add to the slots that it needs
 }
 
 // A stage is where a job is on its way.

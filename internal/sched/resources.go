@@ -15,7 +15,7 @@ const (
 	// the attempt that it is for keeps its turn and its worker.
 	prompt = 10 * time.Millisecond
 
-	// instant is how long a fetch may take from a key's own quota that has permits to hand.
+	// instant is how long a fetch may take from a key's own quota or cap that has enough to hand.
 	// Meanwhile the flow keeps its turn at a shared resource that is short. Otherwise it
 	// could never have two turns in a row there, whatever its weight or its costs.
 	instant = 250 * time.Microsecond
@@ -97,6 +97,18 @@ func (rs *resources) estimate(r *resource, f *flow) int {
 	return min(rs.front(f).size.Costs[r.index()], math.MaxInt/jobs) * jobs
 }
 
+// hasten puts j, which a handler waits for, ahead of the jobs that need more slots. They may
+// be waiting for the ones which that handler holds.
+func (rs *resources) hasten(j *Job) {
+	need := 0
+	for _, r := range rs.all {
+		if r.Slots && r.Priced {
+			need = credit.Sum(need, j.size.Costs[r.index()])
+			j.priority, j.alone = math.MaxInt-need, true
+		}
+	}
+}
+
 func (rs *resources) isShort(r *resource) bool { return rs.now < r.shortUntil }
 
 // lineFor returns the resource that f, which has passed its key's gates, has to wait for, or nil.
@@ -140,8 +152,10 @@ func (rs *resources) place(r *resource, f *flow) order.Key {
 // acquire gets what f's next attempt needs. It returns the first resource that f has to wait for, or nil.
 func (rs *resources) acquire(f *flow) *resource {
 	rs.batch = rs.cut(f, rs.batch[:0])
-	for _, r := range rs.all { // so that nothing is got only to be kept
-		if r.shared.fetch != nil && rs.isShort(r) && r.cost(rs.batch) > 0 && r.index() >= f.line.resource {
+	// Nothing is got only to be kept. A more urgent flow does get it, or it could go back and
+	// forth between two lines, cancelling each fetch as another flow begins the next.
+	for _, r := range rs.all {
+		if fetch := r.shared.fetch; fetch != nil && fetch.priority >= f.rank.Rank && rs.isShort(r) && r.cost(rs.batch) > 0 && r.index() >= f.line.resource {
 			return r
 		}
 	}
@@ -180,8 +194,14 @@ func (rs *resources) setAside(r *resource, f *flow) (n int) {
 
 // try makes up f's shortfall on the spot if it can. Otherwise it begins a fetch, and reports false.
 func (rs *resources) try(r *resource, f *flow, cost, have int) bool {
+	// Got in parts, the cost could be more than the limit ever allows. These two kinds lose nothing by a refund.
+	if u := r.usedBy(f); have > 0 && cost > u.largest && (r.Local != nil || u.expires != 0) {
+		rs.giveBack(r, u)
+		have = 0
+	}
 	if r.Local != nil {
 		if _, ok := r.Local.TryN(cost - have); ok {
+			r.shared.largest = max(r.shared.largest, cost-have)
 			r.shared.permits.Add(cost-have, nil)
 			r.shared.payer = rs.front(f).Ref()
 			return true
@@ -205,7 +225,7 @@ func (rs *resources) fetch(r *resource, f *flow, cost, have int) {
 	if r.Priced { // or newcomers could keep the batch from ever being paid for
 		f.most = len(rs.batch)
 	}
-	u.fetch.keepsTurn = r.PerKey && !r.Slots && !u.slow
+	u.fetch.keepsTurn = r.PerKey && !u.slow
 	if r.PerKey && r.Slots {
 		u.fetch.reserves = true
 		rs.reserved++
@@ -322,6 +342,7 @@ func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.D
 	if slowAt := f.began + instant; rs.now < slowAt && f.keepsTurn {
 		return min(again, slowAt)
 	}
+	f.keepsTurn = false
 	if slowAt := f.began + prompt; rs.now < slowAt && (f.reserves || !r.PerKey && !rs.isShort(r)) {
 		return min(again, slowAt)
 	}

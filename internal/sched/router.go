@@ -167,6 +167,10 @@ func (rt *router) next() (j *Job, free bool) {
 			ls.move(f, &ls.probing, f.rank)
 			continue
 		}
+		if f.declined != nil && f.declinedJob.Waiting() != rt.front(f) { // a shared breaker has changed its next job
+			rt.place(f)
+			continue
+		}
 		if l, until := rt.poolGates.ask(&rt.state, f, ls.blocker); l != nil {
 			ls.blocker, rt.nextAt = l, until
 			return nil, false

@@ -115,6 +115,9 @@ func (s *Schedule) Arrive(j *Job, owner Owner, t *Terms) {
 	if t.FromProbe {
 		j.priority = math.MaxInt
 	}
+	if t.Nested {
+		s.resources.hasten(j)
+	}
 	if t.ID != "" {
 		s.duplicates.identify(j, t.ID)
 	}
@@ -349,7 +352,9 @@ func (s *Schedule) End(j *Job) {
 	s.running--
 	j.flow.running--
 	if j.stage = ended; j.identity != nil {
-		s.releaseID(j)
+		if s.releaseID(j); j.identity.blocked.Len() > 0 { // a duplicate may now start without room
+			s.place(j.flow)
+		}
 	}
 }
 
