@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -64,7 +65,7 @@ func (r *run) onAttempt(t task, a pool.Attempt) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	j := r.byID[t.ID]
-	if !j.heard && (r.pool != nil || !r.closed) { // a stream that has ended does not call its function
+	if !j.heard && (r.pool != nil || !errors.Is(a.Err, context.Canceled)) { // a stream that has ended does not call its function
 		r.declined(j, a.Err)
 	}
 	r.expect(!j.heard || (a.Err == nil) == (j.last.err == nil) || r.crashes, "OnAttempt is told %v of %v", a.Err, j)

@@ -42,6 +42,7 @@ func (r *run) handle(ctx context.Context, tasks []task) error {
 		}
 		a.key, a.start, d = a.jobs[0].key, r.note("start %v, attempt %d", a.jobs, pool.AttemptNumber(ctx)), a.jobs[0].dice.fork()
 		r.checkStart(a)
+		r.started = append(r.started, a.key)
 		r.attempts, a.key.running, a.key.lastStart = append(r.attempts, a), a.key.running+1, began
 		a.key.server.running, a.key.server.active = a.key.server.running+1, began
 		for _, j := range a.jobs {

@@ -25,6 +25,7 @@ type run struct {
 	keys     []*key
 	rate     limit
 	attempts []*attempt // that are running
+	started  []*key     // one for each attempt so far
 
 	workers, mostWorkers int
 	restored             int // jobs that were taken in whatever the room
@@ -169,7 +170,9 @@ func (j *job) live() bool {
 }
 
 // admitted reports whether j is sure to have been let in.
-func (j *job) admitted() bool { return j.accepted || j.tries > 0 || len(j.members) > 1 }
+func (j *job) admitted() bool {
+	return j.accepted || j.acceptance > 0 || j.tries > 0 || len(j.members) > 1
+}
 
 // opaque reports whether j can merge unseen, which it can if there is no Merge to call.
 func (r *run) opaque(j *job) bool { return j.Name != "" && r.cfg.Coalesce.Merge == nil }

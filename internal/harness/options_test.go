@@ -59,7 +59,7 @@ func (r *run) drawOptions(batches bool) {
 		c.GiveUpAfter = d.upTo(3 * time.Second)
 	}
 	if has() {
-		c.Breaker = pool.Breaker{Failures: 1 + d.IntN(3), Cooldown: d.upTo(500 * ms)}
+		c.Breaker = pool.Breaker{Failures: 1 + d.IntN(3), Cooldown: 10*ms + d.upTo(500*ms)}
 	}
 	r.keys = []*key{{server: new(server)}}
 	if !d.oneIn(4) {

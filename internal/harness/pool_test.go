@@ -309,7 +309,6 @@ func (r *run) finish() {
 		r.callers.Go(func() { _ = r.offer(context.Background(), newDice(r.seed, 2)) }) // it has been judged
 		r.pass(d.upTo(200 * ms))
 	}
-	r.locked(func() { r.failing = min(r.failing, 30) })
 	r.await("the pool", func() {
 		<-r.pool.Done()
 		r.callers.Wait()

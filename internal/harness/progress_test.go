@@ -7,9 +7,13 @@ import (
 	"time"
 )
 
-// keptFor is how long a pool may keep slots or permits that no attempt is using. It covers
-// the 10 ms for which a fetch keeps its turn, too.
-const keptFor = 250*ms + 20*ms
+const (
+	// firstKeptFor is how long a pool keeps slots or permits that no attempt is using.
+	firstKeptFor = 250 * ms
+
+	// keptFor covers the 10 ms for which a fetch keeps its turn, too.
+	keptFor = firstKeptFor + 20*ms
+)
 
 // pass lets time go by, and checks the pool at rest before and after.
 func (r *run) pass(d time.Duration) {
@@ -99,6 +103,9 @@ func (r *run) couldEnter(due []*job) bool {
 	if slices.ContainsFunc(due, (*job).admitted) {
 		return true
 	}
+	if slices.ContainsFunc(r.jobs, func(j *job) bool { return j.key == due[0].key && j.live() && !j.admitted() && r.isNameRunning(j) }) {
+		return false // it may be first in the key's line for room
+	}
 	inPool, inKey := r.roomTaken(due[0].key, due[0])
 	for _, a := range r.attempts {
 		inPool += len(a.jobs)
@@ -156,7 +163,9 @@ func (r *run) passUntil(what string, patience time.Duration, done func() bool) {
 	began, over := r.now(), false
 	for r.check(); ; r.pass(r.dice.upTo(20*ms + (r.now()-began)/4)) {
 		r.locked(func() {
-			over = done()
+			if over = done(); r.now() > began+30*time.Second { // a pool would try a bad job for all of GiveUpAfter
+				r.failing = -1
+			}
 			r.expect(over || r.now() < began+patience, "stall: %s has not ended in %v: %v", what, patience, r.liveJobs())
 		})
 		if over {

@@ -35,8 +35,9 @@ type resource struct {
 	period time.Duration // in which a quota grants its size
 
 	perKey, priced, corrected bool
-	bare                      bool // the pool is given the limiter itself, which it may know by its type
-	distant, flaky            bool // it takes time to answer; it sometimes fails
+	bare                      bool          // the pool is given the limiter itself, which it may know by its type
+	flaky                     bool          // it sometimes fails
+	latency                   time.Duration // at most
 
 	accounts map[string]*account
 	slots    *ticker.Slots
@@ -57,6 +58,8 @@ type account struct {
 
 	held, outside int             // slots that the pool has, and that others have or want
 	losses        []chan struct{} // one for each grant of those
+	unused        int             // grants in a row that have gone back unused
+	lastUsed      time.Duration   // when an attempt last took some
 	active        time.Duration   // when slots were last granted, or in use
 }
 
@@ -68,7 +71,7 @@ type start struct {
 func (r *run) drawResource(d dice, kind string) *resource {
 	res := &resource{run: r, index: len(r.resources), dice: d.fork(), kind: kind, accounts: map[string]*account{}}
 	res.size, res.period = 2+d.IntN(9), 100*ms+d.upTo(500*ms)
-	res.perKey, res.priced, res.distant, res.flaky = r.cfg.Keys.Of != nil && d.oneIn(3), !d.oneIn(3), d.oneIn(3), d.oneIn(3)
+	res.perKey, res.priced, res.flaky, res.latency = r.cfg.Keys.Of != nil && d.oneIn(3), !d.oneIn(3), d.oneIn(3), pick(d, 0, 0, 3*ms, 30*ms)
 	return res
 }
 
@@ -76,7 +79,7 @@ func (r *run) drawQuota(d dice) {
 	res := r.drawResource(d, pick(d, "meter", "window", "calendar"))
 	res.corrected = res.priced && d.oneIn(3)
 	if res.bare = !res.corrected && d.oneIn(2); res.bare {
-		res.distant, res.flaky = false, false
+		res.latency, res.flaky = 0, false
 	}
 	r.use(res)
 }
@@ -135,9 +138,9 @@ func (res *resource) newAccount() *account {
 }
 
 func (res *resource) String() string {
-	type flags struct{ perKey, priced, corrected, bare, distant, flaky bool }
-	return fmt.Sprintf("(%s%d: %d in %v, %s)", res.kind, res.index, res.size, res.period,
-		describe(flags{res.perKey, res.priced, res.corrected, res.bare, res.distant, res.flaky}))
+	type flags struct{ perKey, priced, corrected, bare, flaky bool }
+	return fmt.Sprintf("(%s%d: %d in %v, %v away, %s)", res.kind, res.index, res.size, res.period, res.latency,
+		describe(flags{res.perKey, res.priced, res.corrected, res.bare, res.flaky}))
 }
 
 func (res *resource) nameOf(k *key) string {
@@ -172,7 +175,7 @@ func (a *account) call(key string, n int, take func() error) (err error) {
 	r := a.run
 	r.mu.Lock()
 	r.note("%s%d is asked for %d %s", a.kind, a.index, n, key)
-	delay, fate := a.dice.upTo(pick(a.dice, 3*ms, 30*ms)), a.dice.IntN(30)
+	delay, fate := a.dice.upTo(a.latency+1), a.dice.IntN(30)
 	a.asking++
 	defer r.locked(func() {
 		r.note("%s%d answers for %d %s: %v", a.kind, a.index, n, key, err)
@@ -180,7 +183,7 @@ func (a *account) call(key string, n int, take func() error) (err error) {
 			a.downUntil = r.now() + mostOutageWait
 		}
 	})
-	if a.distant && n > 0 { // an empty charge is made on a worker, which the model would not know of
+	if a.latency > 0 && n > 0 { // an empty charge is made on a worker, which the model would not know of
 		a.traveling++
 		r.mu.Unlock()
 		time.Sleep(delay)
@@ -255,12 +258,15 @@ func (res *resource) Acquire(ctx context.Context, key string, n int) (<-chan str
 	}); err != nil {
 		return nil, nil, err
 	}
-	lost := make(chan struct{})
+	lost, granted := make(chan struct{}), r.now()
 	r.locked(func() { a.held, a.losses, a.active = a.held+n, append(a.losses, lost), r.now() })
 	return lost, sync.OnceFunc(func() {
 		r.locked(func() {
 			r.note("slots%d gets back %d %s", res.index, n, key)
 			a.held, a.losses = a.held-n, slices.DeleteFunc(a.losses, func(c chan struct{}) bool { return c == lost })
+			if r.now() >= granted+firstKeptFor && a.lastUsed < granted {
+				a.unused++
+			}
 		})
 		release()
 	}), nil
@@ -310,6 +316,9 @@ func (res *resource) checkStart(starting *attempt) {
 	r, a, cost := res.run, res.of(starting.key), res.cost(starting.jobs)
 	if res.kind == "slots" {
 		r.expect(a.inUse()+cost <= a.held, "started without %v", res)
+		if cost > 0 {
+			a.unused, a.lastUsed = 0, r.now()
+		}
 		return
 	}
 	a.spent, a.starts = a.spent+cost, append(a.starts, start{r.now(), cost})
@@ -317,8 +326,13 @@ func (res *resource) checkStart(starting *attempt) {
 	if res.corrected || cost == 0 {
 		return
 	}
-	// Permits may have been in hand for one attempt since before the span, but never since before a calendar's reset.
-	sum, most := 0, res.size+res.dearestAttempt()
+	// Permits may have been in hand since before the span, for one attempt at each of the other
+	// resources, but never since before a calendar's reset.
+	inHand := res.dearestAttempt()
+	if res.priced && (!res.bare || res.perKey) { // the pool may pay in parts, and never learn that an attempt is too large
+		inHand = dearest * r.batch.MaxSize
+	}
+	sum, most := 0, res.size+inHand*max(len(r.resources)-1, 1)
 	for _, s := range slices.Backward(a.starts) {
 		span := r.now() - s.at
 		switch sum += s.cost; {
@@ -367,11 +381,12 @@ func (a *account) remaining() (n int) {
 }
 
 // checkIdle checks that the pool is not sitting on slots. With two things to wait for, it may have to.
+// Each time that they go back unused it keeps the next for twice as long, or their job could starve.
 func (res *resource) checkIdle() {
 	r := res.run
 	for name, a := range res.accounts {
 		if a.held > 0 && a.inUse() == 0 && len(r.resources) == 1 {
-			r.expect(r.now() <= a.active+keptFor, "%v %s have been kept unused since %v", res, name, a.active)
+			r.expect(r.now() <= a.active+keptFor<<a.unused, "%v %s have been kept unused since %v", res, name, a.active)
 		}
 	}
 }

@@ -82,7 +82,7 @@ func (r *run) checkOrder(j *job, ahead []*job) {
 func (r *run) markOvertaken(a *attempt) {
 	lead := a.jobs[0]
 	probes := r.cfg.Breaker.Failures > 0
-	if r.cfg.Priority == nil || r.cfg.Keys.Ordered || probes || lead.Name != "" || lead.tries > 0 || r.slow > 0 || r.closed {
+	if r.cfg.Priority == nil || r.cfg.Keys.Ordered || probes || lead.Name != "" || lead.nested || lead.tries > 0 || r.slow > 0 || r.closed {
 		return
 	}
 	for _, o := range r.jobs {
@@ -173,9 +173,9 @@ func (r *run) checkFigures() {
 }
 
 // pastRoom returns how many of a key's jobs may have come in without room: those that were restored,
-// and one for each ID whose duplicate left while it was being written.
+// and one for each ID whose duplicate left while it was being written, or was in line for Merge.
 func (r *run) pastRoom() int {
-	if r.store != nil && r.cfg.Coalesce.ID != nil {
+	if r.store != nil && r.cfg.Coalesce.ID != nil || r.cfg.Coalesce.Merge != nil {
 		return r.restored + len(names)
 	}
 	return r.restored
