@@ -161,6 +161,7 @@ func (p *Pool[T]) enqueued(j *job[T]) {
 		p.withdrawIfAbandoned(j)
 		return
 	}
+	p.counters.retrying--
 	if j.retrying = false; j.Waiting() {
 		p.counters.retried++
 	}

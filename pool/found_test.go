@@ -167,3 +167,29 @@ func TestSubmitAllThatWaitsForRoomKeepsItsKeysNewPlan(t *testing.T) {
 		require.Equal(t, ms(1000, 2000, 3000, 4000), r.Times())
 	})
 }
+
+func TestStatsCountARetryWhileItMerges(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScenario(t, pool.Config[string]{
+			Workers: 1, MaxAttempts: 2,
+			Coalesce: pool.Coalesce[string]{ID: firstLetter, Merge: func(_, newer string) string {
+				time.Sleep(time.Minute)
+				return newer
+			}},
+		}, func(_ context.Context, job string, _ int) error {
+			if time.Sleep(time.Second); job == "a1" {
+				return errBroken
+			}
+			return nil
+		})
+		s.submit("a1")
+		synctest.Wait()
+		s.submit("a2")
+		scenarioSleep(2 * time.Second)
+		stats := s.Stats()
+		assert.EqualValues(t, 2, stats.Accepted)
+		assert.Equal(t, 2, stats.Waiting+stats.Delayed)
+		s.finishWithin(time.Hour)
+		assert.Zero(t, s.Stats().Waiting)
+	})
+}

@@ -69,6 +69,7 @@ func (p *Pool[T]) merge(j *job[T], m merger[T]) {
 	}
 	if j.retrying {
 		p.counters.accepted--
+		p.counters.retrying--
 		p.counters.retried++
 		into.values, into.descends, into.err = j.values, j.descends, j.err
 	}
@@ -100,6 +101,7 @@ func (p *Pool[T]) skipMerge(j *job[T], err error) {
 	p.jobs.SkipMerge(&j.Job)
 	p.withdrawIfAbandoned(other)
 	if j.retrying {
+		p.counters.retrying--
 		j.err = errors.Join(err, j.err)
 		p.drop(j, ran)
 	} else {

@@ -12,8 +12,6 @@ import (
 
 // A Pool runs jobs of type T. End it with Shutdown or Stop, or its goroutines stay.
 type Pool[T any] struct {
-	refreshes atomic.Int64 // calls of RefreshKey
-
 	handle handler[T]
 	cfg    settings[T]
 	clock  pace.Clock
@@ -24,6 +22,7 @@ type Pool[T any] struct {
 	goroutines   sync.WaitGroup // all that the pool has started, and its timer
 	done         chan struct{}  // closed when those have ended
 	outages      []outage       // one for each resource
+	refreshes    atomic.Int64   // calls of RefreshKey
 	spareWaiters sync.Pool
 
 	// mu guards the rest. It is taken by lock and let go by unlock, which acts on whatever
@@ -75,6 +74,8 @@ type counters struct {
 	accepted, rejected, merged   int64
 	succeeded, failed, withdrawn int64
 	retried, expired, shed       int64
+
+	retrying int // jobs on their way back from an attempt, which may take a Merge
 }
 
 // lock takes the lock, and brings the schedule up to date.

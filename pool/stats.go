@@ -58,7 +58,7 @@ func (p *Pool[T]) Stats() Stats {
 		Capacity:      p.cfg.Capacity,
 		Rate:          ticker.Rate(now.Rate),
 		Paused:        p.jobs.Paused(),
-		Waiting:       now.Waiting,
+		Waiting:       now.Waiting + c.retrying,
 		Delayed:       now.Delayed,
 		Running:       now.Running,
 		Keys:          now.Keys,

@@ -219,6 +219,7 @@ func (a *attempt[T]) wipe() {
 // retry sends j back to wait. If a duplicate has arrived meanwhile, the two merge first.
 func (p *Pool[T]) retry(j *job[T], r *result, delay time.Duration) {
 	j.err, j.retrying = r.cause, true
+	p.counters.retrying++
 	if p.jobs.Retry(&j.Job, delay, r.costs) {
 		p.enqueued(j)
 	}

@@ -153,7 +153,7 @@ func (r *run) checkFigures() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	held, canRun := s.Waiting+s.Delayed+s.Running, r.mostWorkers*r.batch.MaxSize
-	r.expect(s.Accepted == int64(held)+s.Succeeded+s.Failed+s.Withdrawn || r.slow > 0, "the figures do not add up: %+v", s)
+	r.expect(s.Accepted == int64(held)+s.Succeeded+s.Failed+s.Withdrawn, "the figures do not add up: %+v", s)
 	r.expect(min(s.Waiting, s.Delayed, s.Running) >= 0 && s.Expired+s.Shed <= s.Failed, "the figures are impossible: %+v", s)
 	r.expect(r.elastic() || held <= 2*r.capacity()+canRun+r.pastRoom()*len(r.keys), "the pool holds too many: %+v", s)
 	if r.slow > 0 || r.closed {
