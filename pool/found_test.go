@@ -193,3 +193,36 @@ func TestStatsCountARetryWhileItMerges(t *testing.T) {
 		assert.Zero(t, s.Stats().Waiting)
 	})
 }
+
+func TestJobStoredDuringShutdownDoesNotOvertakeOneLeftInTheStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		d := &slowDisk{disk: newDisk(t)}
+		s := newScenario(t, pool.Config[string]{Workers: 1, Store: d, Keys: pool.Keys[string]{Of: firstLetter, Ordered: true}},
+			func(_ context.Context, job string, _ int) error {
+				if job == "a1" {
+					return pool.Permanent(pool.Throttled(errBroken, time.Minute))
+				}
+				return nil
+			})
+		require.NoError(t, s.Restore(t.Context()))
+		s.submit("a1", "a2")
+		scenarioSleep(time.Second)
+		d.delay.Store(int64(2 * time.Minute))
+		submitted := background(func() error { return s.Submit(context.Background(), "a3") })
+		_, err := s.Shutdown(context.Background())
+		require.NoError(t, err)
+		require.NoError(t, <-submitted)
+		assert.Equal(t, []string{"a1"}, s.order)
+	})
+}
+
+// A slowDisk takes some time over each write.
+type slowDisk struct {
+	*disk
+	delay atomic.Int64
+}
+
+func (d *slowDisk) Write(ctx context.Context, changes []pool.Change) error {
+	time.Sleep(time.Duration(d.delay.Load()))
+	return d.disk.Write(ctx, changes)
+}

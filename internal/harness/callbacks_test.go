@@ -96,7 +96,7 @@ func (r *run) merge(older, newer task) task {
 	defer r.mu.Unlock()
 	j, next := r.byID[older.ID], r.byID[newer.ID]
 	r.note("merge %v into %v", next, j)
-	tries := j.tries + next.tries
+	tries, began := j.tries+next.tries, r.now()
 	r.mayDawdle("Merge", next)
 	r.expect(j.key == next.key && j.Name == next.Name && j.Name != "", "they are not duplicates")
 	r.expect(tries == j.tries+next.tries && j.attempt == nil && next.attempt == nil, "%v or %v ran during its Merge", j, next)
@@ -106,7 +106,7 @@ func (r *run) merge(older, newer task) task {
 	}
 
 	next.into, j.members = j, append(j.members, next.members...)
-	j.least, j.most, j.born = 0, 0, min(next.born, r.now())
+	j.least, j.most, j.born = 0, 0, min(next.born, began)
 	if j.tries == 0 || j.restored {
 		j.earliest = min(j.earliest, next.earliest)
 	}

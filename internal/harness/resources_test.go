@@ -326,13 +326,13 @@ func (res *resource) checkStart(starting *attempt) {
 	if res.corrected || cost == 0 {
 		return
 	}
-	// Permits may have been in hand since before the span, for one attempt at each of the other
-	// resources, but never since before a calendar's reset.
+	// Permits may have been in hand since before the span, for one attempt at each
+	// resource, but never since before a calendar's reset.
 	inHand := res.dearestAttempt()
 	if res.priced && (!res.bare || res.perKey) { // the pool may pay in parts, and never learn that an attempt is too large
 		inHand = dearest * r.batch.MaxSize
 	}
-	sum, most := 0, res.size+inHand*max(len(r.resources)-1, 1)
+	sum, most := 0, res.size+inHand*len(r.resources)
 	for _, s := range slices.Backward(a.starts) {
 		span := r.now() - s.at
 		switch sum += s.cost; {

@@ -95,12 +95,12 @@ func (k *keeper) withdraw(j *Job) {
 func (k *keeper) drop(j *Job, why Kind, cause error) {
 	k.out.post(Event{Kind: why, Job: j, Err: cause})
 	k.withdraw(j)
-	if why == HandedBack && j.history != nil {
+	if why == HandedBack && (j.history != nil || j.position != 0) {
 		k.shut(j)
 	}
 }
 
-// shut records that j, which has begun, was handed back. On an ordered key nothing may
+// shut records that j, which has fallen due, was handed back. On an ordered key nothing may
 // overtake it, even after a restart, so the jobs behind it are handed back too.
 func (k *keeper) shut(j *Job) {
 	if f := j.flow; k.Ordered && !f.shut {
