@@ -30,6 +30,9 @@ const (
 	maxRound   = 500_000
 	maxHeap    = 8 << 20 // a round that kept 16 bytes of each job would pass this
 
+	// grace is what handlers get after a Shutdown's deadline.
+	grace = 250 * time.Millisecond
+
 	// roundLife keeps the mixes that are slow by design from taking all the time.
 	roundLife = 500 * time.Millisecond
 )
@@ -49,18 +52,23 @@ func chaos(jobs int, seed uint64) (summary string, err error) {
 	before, began := heaptest.Live(), time.Now()
 	var taken, pools int
 	var peak int64
+	with := map[string]int{}
 	for ; taken < jobs; pools++ {
 		r := newRound(rand.New(rand.NewPCG(seed, uint64(pools))), fates[:])
 		peak = max(peak, r.run(min(jobs/10, maxRound)>>r.random.IntN(6))-before)
 		r.expect(peak < maxHeap, "the heap grew")
-		taken += r.audit()
+		n := r.audit()
+		taken += n
+		for _, option := range r.notable() {
+			with[option] += n
+		}
 		if err := errors.Join(r.failure, goleak.Find(others)); err != nil {
 			return "", fmt.Errorf("pool %d, with %+v and %+v: %w", pools, r.cfg, r.batch, err)
 		}
 		clear(fates[:r.next.Load()])
 	}
-	return fmt.Sprintf("GOMAXPROCS %d: %d jobs in %d pools and %v, heap at most %d KiB",
-		runtime.GOMAXPROCS(0), taken, pools, time.Since(began).Round(time.Second), peak>>10), nil
+	return fmt.Sprintf("GOMAXPROCS %d: %d jobs in %d pools and %v, heap at most %d KiB; jobs with %v",
+		runtime.GOMAXPROCS(0), taken, pools, time.Since(began).Round(time.Second), peak>>10, with), nil
 }
 
 // A fate is one job's record. The job itself is its index.
@@ -68,6 +76,7 @@ type fate struct {
 	key                              int32
 	viaDo, delayed, accepted, merged bool
 	into                             int32 // the job that it merged into
+	succeeded                        atomic.Bool
 	runs, ends                       atomic.Int32
 }
 
@@ -85,6 +94,7 @@ type round struct {
 	fates           []fate
 	next            atomic.Int64
 	starts, running atomic.Int64 // attempts
+	overdue         atomic.Bool  // closing took so long that it may have left a handler running
 
 	failed  sync.Once
 	failure error
@@ -131,18 +141,24 @@ func (r *round) run(size int) (heap int64) {
 		submitting.Wait()
 		r.expect(r.pool.WaitIdle(context.Background()) == nil, "WaitIdle failed")
 	}
+	closing := time.Now()
 	for range 2 {
 		end := []func(context.Context) ([]int, error){r.pool.Shutdown, r.pool.Stop}[r.random.IntN(2)]
 		patience := time.Duration(r.random.Int64N(int64(20*time.Millisecond))) >> r.random.IntN(10)
 		others.Go(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), patience)
 			defer cancel()
-			left, _ := end(ctx) // the error only says whether time ran out
+			left, _ := end(ctx) // the error only says whether time ran out, or the store is behind
+			r.expect(len(left) == 0 || r.store == nil, "jobs were handed back from a store")
 			r.ended(left...)
+			r.overdue.Store(time.Since(closing) >= grace)
 		})
 	}
 	submitting.Wait()
 	others.Wait()
+	if r.store != nil {
+		r.restart()
+	}
 	return heap
 }
 
@@ -169,6 +185,8 @@ func (r *round) offer(id, submitter int, random *rand.Rand) bool {
 		err = r.pool.SubmitAt(ctx, id, time.Now().Add(time.Duration(random.IntN(1000))*time.Microsecond))
 	case 2:
 		err = r.pool.TrySubmit(ctx, id)
+	case 3:
+		_, err = r.pool.SubmitAll(ctx, []int{id})
 	default:
 		err = r.pool.Submit(ctx, id)
 	}

@@ -16,7 +16,7 @@ func (r *round) handleOne(ctx context.Context, id int) error { return r.handle(c
 
 func (r *round) handle(_ context.Context, ids []int) error {
 	k := &r.keys[r.fates[ids[0]].key]
-	defer r.leave(k, r.enter(k, ids))
+	defer r.leave(k, ids, r.enter(k, ids))
 	if rand.IntN(16) == 0 { // so that attempts overlap, even on one core
 		runtime.Gosched()
 	}
@@ -45,6 +45,7 @@ func (r *round) enter(k *key, ids []int) (bits uint64) {
 	for _, id := range ids {
 		f := &r.fates[id]
 		f.runs.Add(1)
+		r.expect(!f.succeeded.Load(), "a job ran again after it had succeeded")
 		r.expect(&r.keys[f.key] == k && f.ends.Load() == 0 && !f.merged, "a job ran in another key's batch, or after it had gone")
 		if r.cfg.Coalesce.ID != nil && r.idOf(id) != "" {
 			bit := uint64(1) << (id % r.idsPerKey)
@@ -56,12 +57,14 @@ func (r *round) enter(k *key, ids []int) (bits uint64) {
 		r.expect(ofKey == 1 && r.inOrder(k, ids), "an ordered key is out of order")
 	}
 	for _, q := range r.quotas {
-		q.spend(ids)
+		q.spent.Add(attemptCost(ids, q.priced))
 	}
+	r.occupy(k, ids, 1)
 	return bits
 }
 
-func (r *round) leave(k *key, bits uint64) {
+func (r *round) leave(k *key, ids []int, bits uint64) {
+	r.occupy(k, ids, -1)
 	k.ids.And(^bits)
 	k.running.Add(-1)
 	r.running.Add(-1)
@@ -93,20 +96,31 @@ func (r *round) result(ids []int) error {
 	case chance < 40:
 		runtime.Goexit()
 	case chance < 45:
+		r.discount(ids)
 		return pool.Throttled(errFlaky, 100*time.Microsecond)
 	case chance < 55:
 		time.Sleep(time.Millisecond)
 	case chance < 255:
-		for _, id := range ids {
-			r.fates[id].runs.Add(-1)
-		}
+		r.discount(ids)
 		return pool.Requeue(errFlaky, 0)
 	case chance < 500:
 		return pool.Permanent(errFlaky)
+	case chance < 600:
+		return pool.Split(errFlaky)
 	case chance < 3000:
 		return errFlaky
 	}
+	for _, id := range ids {
+		r.fates[id].succeeded.Store(true)
+	}
 	return nil
+}
+
+// discount takes back a run that does not count as an attempt.
+func (r *round) discount(ids []int) {
+	for _, id := range ids {
+		r.fates[id].runs.Add(-1)
+	}
 }
 
 func mayPanic() {

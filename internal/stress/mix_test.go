@@ -1,7 +1,9 @@
 package stress
 
 import (
+	"context"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -24,16 +26,19 @@ type mix struct {
 	idsPerKey int        // for coalescing
 	plan      pool.Limit // of every key
 	quotas    []*quota
-	meddled   bool // it is paused, resized and so on while it runs
-	plainness int  // one job in so many comes in each way other than Submit
+	caps      []*semaphore
+	store     *store // or nil
+	meddled   bool   // it is paused, resized and so on while it runs
+	plainness int    // one job in so many comes in each way other than Submit
 }
 
 // A key is what the handlers have seen of one key, or of a pool that has none.
 type key struct {
 	name            string
 	starts, running atomic.Int64
-	head            atomic.Int64  // the first job of its last attempt, of those that had no delay
-	ids             atomic.Uint64 // a bit for each ID that is running
+	head            atomic.Int64           // the first job of its last attempt, of those that had no delay
+	ids             atomic.Uint64          // a bit for each ID that is running
+	slots           [mostCaps]atomic.Int64 // in use; the first key counts for a cap that is shared
 }
 
 var names = func() (names [mostKeys]string) {
@@ -54,19 +59,25 @@ func newRound(random *rand.Rand, fates []fate) *round {
 	c := &r.cfg
 	c.Workers, c.Capacity = 1+random.IntN(mostWorkers), 16<<random.IntN(8)
 	c.Limit = []pool.Limit{{}, pool.LeakyBucket(drawRate(random)), pool.TokenBucket(drawRate(random), 1<<random.IntN(10))}[random.IntN(3)]
-	if random.IntN(8) > 0 { // otherwise the pool takes its shortcuts for jobs that nobody watches
+	if random.IntN(8) > 0 { // otherwise it has no options, not even OnDone
 		r.drawOptions(1 + random.IntN(6))
 	}
-	var err error
 	if r.began = time.Now(); r.batch.MaxSize > 0 {
-		r.pool, err = pool.NewBatched(r.handle, r.batch, *c)
+		r.pool = must(pool.NewBatched(r.handle, r.batch, *c))
 	} else {
-		r.pool, err = pool.New(r.handleOne, *c)
+		r.pool = must(pool.New(r.handleOne, *c))
 	}
+	if r.store != nil {
+		r.expect(r.pool.Restore(context.Background()) == nil, "Restore failed")
+	}
+	return r
+}
+
+func must[T any](value T, err error) T {
 	if err != nil {
 		panic(err)
 	}
-	return r
+	return value
 }
 
 // drawOptions turns each option on with a chance of so many in ten.
@@ -103,12 +114,20 @@ func (r *round) drawOptions(tenths int) {
 		if c.Coalesce.ID, r.idsPerKey = r.idOf, 1<<random.IntN(6); random.IntN(2) == 0 {
 			c.Coalesce.Merge = r.merge
 		}
+		c.Coalesce.Postpone = time.Duration(random.IntN(2)) * time.Millisecond
 	}
-	for len(r.quotas) < 2 && has() {
+	for len(r.quotas) < mostQuotas && has() {
 		r.drawQuota()
 	}
+	for len(r.caps) < mostCaps && has() {
+		r.drawCap()
+	}
+	if has() {
+		r.store = newStore(random.IntN(2) == 0)
+		c.Store = r.store
+	}
 	c.Shed = has()
-	c.AdaptRate = (c.Limit != pool.Limit{} || c.Keys.Limit != nil) && has()
+	c.AdaptRate = (c.Limit != pool.Limit{} || c.Keys.Limit != nil && !c.Keys.SharedServer) && has()
 	c.AdaptWorkers = !c.Keys.Ordered && c.Keys.Workers != 1 && has()
 }
 
@@ -122,6 +141,9 @@ func (r *round) drawKeys(has func() bool) {
 	if k.Ordered = has(); !k.Ordered {
 		k.Workers = random.IntN(4)
 	}
+	if k.SharedServer = has(); has() {
+		k.Weight = weightOf
+	}
 	if has() {
 		k.Capacity = 1 + random.IntN(16)
 	}
@@ -130,6 +152,21 @@ func (r *round) drawKeys(has func() bool) {
 		k.Limit = func(string) pool.Limit { return r.plan }
 	}
 }
+
+// notable names some of m's options, so that a run can say how many jobs went through each.
+func (m *mix) notable() (options []string) {
+	for name, has := range map[string]bool{
+		"caps": len(m.caps) > 0, "weights": m.cfg.Keys.Weight != nil, "store": m.store != nil,
+		"calendars": slices.ContainsFunc(m.quotas, func(q *quota) bool { return q.calendar }),
+	} {
+		if has {
+			options = append(options, name)
+		}
+	}
+	return options
+}
+
+func weightOf(key string) int { return 1 + int(key[len(key)-1])%4 }
 
 // idOf gives half the jobs an ID. Without Merge, nothing would tell who a Do had merged with, so it gets none.
 func (r *round) idOf(id int) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync/atomic"
+	"time"
 
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
@@ -11,79 +12,123 @@ import (
 
 // A quota is the accounts of one of a round's quotas, over all its keys.
 type quota struct {
-	priced             bool
-	granted, spent     atomic.Int64
-	charges, settlings atomic.Int64
+	priced, corrected, calendar bool
+	bare                        bool     // the pool is given the limiter itself, so only spent is counted
+	ceiling                     *ceiling // on what is spent, unless that is corrected or each key has its own
+	granted, spent              atomic.Int64
+	unsettled                   atomic.Int64 // charges
+	settledTwice                atomic.Bool
 }
 
-func costOf(id int) int { return id % 3 }
+const (
+	mostQuotas = 2
+	dearest    = 2 // the most that a job costs
+)
+
+func costOf(id int) int { return id % (dearest + 1) }
+
+func attemptCost(ids []int, priced bool) (sum int64) {
+	if !priced {
+		return 1
+	}
+	for _, id := range ids {
+		sum += int64(costOf(id))
+	}
+	return sum
+}
 
 func (r *round) drawQuota() {
-	q, rate := &quota{priced: r.random.IntN(2) == 0}, drawRate(r.random)
-	meters, err := ticker.NewKeyed(func(string) (ticker.Rate, int) { return rate, 32 })
-	if err != nil {
-		panic(err)
+	random := r.random
+	q, rate := &quota{priced: random.IntN(2) == 0, bare: random.IntN(2) == 0}, drawRate(random)
+	size := 32
+	if q.calendar = random.IntN(2) == 0; q.calendar {
+		size = int(rate.PerSecond() * period.Seconds())
 	}
-	limiterFor := func(key string) ticker.Limiter { return limiter{q, meters.For(key).(ticker.Charger)} }
-	config := pool.Quota[int]{Limiter: limiterFor("")}
-	if r.cfg.Keys.Of != nil && r.random.IntN(2) == 0 {
-		config = pool.Quota[int]{For: limiterFor}
+	newLimiter := func() ticker.Limiter {
+		var l ticker.Charger = must(ticker.NewMeter(rate, size))
+		if q.calendar {
+			l = must(ticker.NewCalendar(size, nextPeriod))
+		}
+		if q.bare {
+			return l
+		}
+		return limiter{q, l}
 	}
+	var config pool.Quota[int]
 	if q.priced {
-		if config.Cost = costOf; r.random.IntN(2) == 0 {
+		if config.Cost = costOf; random.IntN(2) == 0 {
+			q.corrected = true
 			config.Used = func(id int, _ error) int { return id%4 - 1 }
 		}
+	}
+	if r.cfg.Keys.Of != nil && random.IntN(2) == 0 {
+		limiters := map[string]ticker.Limiter{}
+		for i := range r.keys {
+			limiters[r.keys[i].name] = newLimiter()
+		}
+		config.For = func(key string) ticker.Limiter { return limiters[key] }
+	} else if config.Limiter = newLimiter(); !q.corrected {
+		// A span may have the end of one period and the start of the next. Each worker
+		// may have been stopped after its grant, and the pool may have permits in hand.
+		attempts := r.mostWorkers() + mostQuotas + mostCaps
+		q.ceiling = &ceiling{perSecond: rate.PerSecond(), burst: float64(2*size + attempts*dearest*max(r.batch.MaxSize, 1))}
 	}
 	r.quotas, r.cfg.Quotas = append(r.quotas, q), append(r.cfg.Quotas, config)
 }
 
-func (q *quota) spend(ids []int) {
-	if !q.priced {
-		q.spent.Add(1)
-		return
-	}
-	for _, id := range ids {
-		q.spent.Add(int64(costOf(id)))
-	}
-}
+// period is from one reset of a calendar to the next.
+const period = 2 * time.Millisecond
 
-// A limiter is a meter that sometimes fails, panics or is unavailable.
+func nextPeriod(after time.Time) time.Time { return after.Truncate(period).Add(period) }
+
+// A limiter is a meter or a calendar that sometimes fails, panics or is unavailable.
 type limiter struct {
 	*quota
-	meter ticker.Charger
+	inner ticker.Charger
 }
 
 func (l limiter) WaitN(ctx context.Context, n int) error {
-	return l.pay(n, func() error { return l.meter.WaitN(ctx, n) })
+	return l.pay(n, func() error { return l.inner.WaitN(ctx, n) })
 }
 
 func (l limiter) Charge(ctx context.Context, n int) (func(int), error) {
 	var settle func(int)
 	err := l.pay(n, func() (err error) {
-		settle, err = l.meter.Charge(ctx, n)
+		settle, err = l.inner.Charge(ctx, n)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	l.charges.Add(1)
+	l.unsettled.Add(1)
+	var settled atomic.Bool
 	return func(used int) {
-		l.settlings.Add(1)
+		if l.unsettled.Add(-1); settled.Swap(true) {
+			l.settledTwice.Store(true)
+		}
 		settle(used)
 	}, nil
 }
 
 func (l limiter) pay(n int, take func() error) error {
-	mayPanic()
-	switch chance := rand.IntN(30_000); {
-	case chance == 0:
-		return ticker.ErrUnavailable
-	case chance < 30:
-		return errFlaky
+	if err := mayFail(); err != nil {
+		return err
 	}
 	err := take()
 	if err == nil {
 		l.granted.Add(int64(n))
 	}
 	return err
+}
+
+// mayFail draws how a call to a distant limiter goes.
+func mayFail() error {
+	mayPanic()
+	switch chance := rand.IntN(100_000); {
+	case chance == 0:
+		return ticker.ErrUnavailable
+	case chance < 100:
+		return errFlaky
+	}
+	return nil
 }

@@ -7,7 +7,6 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/drip/drip/internal/ratetest"
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
 )
@@ -18,21 +17,19 @@ const stalled = 10_000
 
 // watch checks the pool's figures, its rate and its progress until it is done.
 func (r *round) watch(random *rand.Rand) {
-	rate := r.cfg.Limit.Rate().PerSecond()
-	var lowest float64 // the least by which starts have ever been ahead of the rate
+	rate := r.ceilingOf(r.cfg.Limit)
 	var progress int64
 	for looks := 0; ; looks++ {
 		if r.meddled {
 			r.meddle(random)
 		}
-		before := time.Since(r.began)
 		s, starts := r.pool.Stats(), r.starts.Load()
 		held := s.Waiting + s.Delayed + s.Running
 		r.expect(s.Accepted == int64(held)+s.Succeeded+s.Failed+s.Withdrawn, "the figures do not add up")
-		r.expect(held <= s.Capacity+r.mostWorkers()*max(r.batch.MaxSize, 1), "the pool holds too many jobs")
-		if r.cfg.Limit != (pool.Limit{}) {
-			r.expect(float64(starts)-lowest <= r.allowed(r.cfg.Limit), "the pool is over its limit")
-			lowest = min(lowest, float64(starts)-rate*before.Seconds())
+		r.expect(held <= r.mostHeld(), "the pool holds too many jobs")
+		r.expect(r.cfg.Limit == pool.Limit{} || rate.allows(r.began, r.starts.Load), "the pool is over its limit")
+		for _, q := range r.quotas {
+			r.expect(q.ceiling == nil || q.ceiling.allows(r.began, q.spent.Load), "a quota is passed")
 		}
 		if now := starts + s.Succeeded + s.Failed + s.Withdrawn; now != progress {
 			progress, looks = now, 0
@@ -55,10 +52,20 @@ func (r *round) mostWorkers() int {
 	return r.cfg.Workers
 }
 
-// allowed returns how many attempts l can have let start by now. The system may stop
-// each worker between its permit and its handler, so that it starts beside later ones.
-func (r *round) allowed(l pool.Limit) float64 {
-	return float64(l.Burst()+r.mostWorkers()) + l.Rate().PerSecond()*(time.Since(r.began)+ratetest.Tolerance).Seconds()
+// mostHeld returns how many jobs the pool may hold. A job that is let in to merge
+// needs no room, and stays if its duplicate has left by then.
+func (r *round) mostHeld() int {
+	n := 2*r.cfg.Capacity + r.mostWorkers()*max(r.batch.MaxSize, 1)
+	if r.cfg.Coalesce.ID != nil {
+		n += submitters
+	}
+	return n
+}
+
+// ceilingOf returns the ceiling on attempts under l. The system may stop each
+// worker between its permit and its handler, so that it starts beside later ones.
+func (r *round) ceilingOf(l pool.Limit) *ceiling {
+	return &ceiling{perSecond: l.Rate().PerSecond(), burst: float64(l.Burst() + r.mostWorkers())}
 }
 
 // meddle changes the pool. Its errors are for a pool that has no such limit, or has finished.
@@ -87,6 +94,12 @@ func (r *round) meddle(random *rand.Rand) {
 		for _, k := range r.pool.KeyStats() {
 			r.expect(min(k.Waiting, k.Delayed, k.Running) >= 0, "a key has fewer than no jobs")
 		}
+	case 7:
+		r.pool.ResetKey(key)
+	case 8:
+		for _, w := range r.pool.Waits() {
+			r.expect(0 <= w.Keys && w.Keys <= len(r.keys), "more keys wait than there are")
+		}
 	}
 }
 
@@ -103,6 +116,8 @@ func (r *round) audit() int {
 		}
 		runs, ends, ok := f.runs.Load(), root.ends.Load(), false
 		switch {
+		case f.accepted && ends == 0 && r.store != nil && r.overdue.Load() && root.succeeded.Load():
+			ok = true // a late success leaves the store, and is not reported
 		case f.accepted && ends == 0 && unseen && r.idOf(id) != "":
 			vanished, ok = vanished+1, true
 		case f.accepted:
@@ -112,18 +127,27 @@ func (r *round) audit() int {
 		default:
 			ok = runs == 0 && ends == 0 && !f.merged
 		}
-		if !ok || runs > mostAttempts && !merges && r.batch.MaxSize == 0 {
+		if !ok || runs > mostAttempts && r.countsEveryFailure() {
 			r.fail(fmt.Errorf("job %d (accepted: %v, Do: %v) ran %d times and ended %d times", id, f.accepted, f.viaDo, runs, ends))
 		}
 	}
 	r.expect(!unseen || vanished == s.Merged, "jobs were lost, and not merged")
 	r.expect(s.Accepted == s.Succeeded+s.Failed+s.Withdrawn, "jobs remain")
 	for i := range r.keys {
-		r.expect(r.cfg.Keys.Limit == nil || float64(r.keys[i].starts.Load()) <= r.allowed(r.plan), "a key is over its limit")
+		r.expect(r.cfg.Keys.Limit == nil || r.ceilingOf(r.plan).allows(r.began, r.keys[i].starts.Load), "a key is over its limit")
 	}
 	for _, q := range r.quotas {
-		r.expect(q.spent.Load() <= q.granted.Load(), "a quota was not paid")
-		r.expect(q.charges.Load() == q.settlings.Load(), "a charge was not settled exactly once")
+		r.expect(q.bare || q.spent.Load() <= q.granted.Load(), "a quota was not paid")
+		r.expect(!q.settledTwice.Load(), "a charge was settled twice")
+		r.expect(!q.corrected || q.unsettled.Load() == 0, "a charge was not settled")
+	}
+	for _, c := range r.caps {
+		r.expect(c.held.Load() == 0, "slots were not given back")
 	}
 	return int(s.Accepted + s.Merged)
+}
+
+// countsEveryFailure reports whether the mix has nothing that may give a job its attempts back.
+func (m *mix) countsEveryFailure() bool {
+	return m.cfg.Coalesce.ID == nil && m.batch.MaxSize == 0 && m.cfg.Breaker.Failures == 0 && len(m.caps) == 0
 }
