@@ -3,6 +3,7 @@ package pool_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -156,5 +157,18 @@ func TestKeysOwnCapCostsItNoTurnAtASharedQuota(t *testing.T) {
 		before := s.succeeded("a")
 		scenarioSleep(30 * time.Second)
 		assert.InDelta(t, 240, s.succeeded("a")-before, 5)
+	})
+}
+
+func TestKeysOwnCapCostsItNoTurnAtTheRate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScenario(t, pool.Config[string]{
+			Workers: 20, Capacity: 2000, Limit: pool.TokenBucket(perSecond(5), 2),
+			Keys: pool.Keys[string]{Of: firstLetter, Weight: func(key string) int { return map[string]int{"a": 2, "b": 3, "c": 1, "d": 3}[key] }},
+			Caps: []pool.Cap[string]{{Slots: capsSlots(t, 100), PerKey: true}},
+		}, nil)
+		s.submitTogether(slices.Concat(scenarioJobs("a", 400), scenarioJobs("b", 400), scenarioJobs("c", 400), scenarioJobs("d", 400))...)
+		scenarioSleep(3 * time.Minute)
+		assert.InDelta(t, 100, s.succeeded("c"), 2)
 	})
 }

@@ -20,6 +20,10 @@ const (
 	// could never have two turns in a row there, whatever its weight or its costs.
 	instant = 250 * time.Microsecond
 
+	// slowRate is the most permits a second at which the pool loses nothing by waiting an
+	// instant. Up to it, a flow keeps its turn at the rate in the same way.
+	slowRate = 1000
+
 	// shortFor is how long after a wait for it a resource is still taken to be short.
 	shortFor = time.Second
 )

@@ -21,6 +21,8 @@ type router struct {
 	flowGates, poolGates gates
 	batchLine            *line // nil without MaxWait
 
+	ownFetch *Fetch // of a key's own resource, for which it keeps its turn at the rate
+
 	parked int64               // flows so far, so that those who park at one gate keep their order
 	wakes  order.Timers[*flow] // when to place each flow again
 	nextAt time.Duration       // when a gate of the pool will give next another answer
@@ -162,6 +164,11 @@ func (rt *router) best() (best *flow) {
 func (rt *router) next() (j *Job, free bool) {
 	ls := &rt.lines
 	rt.nextAt = pace.Never
+	if fetch := rt.ownFetch; fetch != nil && fetch.keepsTurn && rt.now < fetch.began+instant {
+		rt.nextAt = fetch.began + instant
+		return nil, false
+	}
+	rt.ownFetch = nil
 	for f := rt.best(); f != nil; f = rt.best() {
 		if ls.isProbe(f) && ls.probesAreFull() {
 			ls.move(f, &ls.probing, f.rank)
@@ -189,6 +196,10 @@ func (rt *router) next() (j *Job, free bool) {
 			if rt.place(f); r.keepsTurn(f) {
 				ls.blocker = &r.line
 				return nil, false
+			}
+			if fetch := r.usedBy(f).fetch; fetch != nil && fetch.keepsTurn && rt.Rate.PerSecond() <= slowRate {
+				rt.ownFetch = fetch
+				return rt.next()
 			}
 		case rt.resources.isShort(r):
 			ls.move(f, &r.line, rt.resources.place(r, f))
