@@ -135,7 +135,10 @@ func (r *run) onDone(t task, err error) {
 			o.latest += r.now() - began
 		}
 	}(r.now())
-	r.mayDawdle("OnDone", j)
+	if r.mayDawdle("OnDone", j); err == nil { // the breaker hears of a success only now
+		sv := j.key.server
+		sv.lastLife, sv.failures, sv.nextProbe = len(r.events), 0, 0
+	}
 	if j.reported = true; r.mayCrash("OnDone", j) {
 		panicOrExit(j.dice)
 	}

@@ -40,6 +40,9 @@ func attemptCost(ids []int, priced bool) (sum int64) {
 func (r *round) drawQuota() {
 	random := r.random
 	q, rate := &quota{priced: random.IntN(2) == 0, bare: random.IntN(2) == 0}, drawRate(random)
+	if random.IntN(4) == 0 { // so that it is short, even on a slow machine
+		rate = ticker.Per(10_000, time.Second)
+	}
 	size := 32
 	if q.calendar = random.IntN(2) == 0; q.calendar {
 		size = int(rate.PerSecond() * period.Seconds())
