@@ -130,15 +130,15 @@ func (r *run) onDone(t task, err error) {
 	r.expect(j.attempt == nil, "%v is still running", j)
 	r.end(j)
 	r.checkResult(j, err)
-	defer func(began time.Duration) { // the rest of its batch has yet to begin backing off
-		for _, o := range j.company {
+	defer func(began time.Duration) {
+		for _, o := range j.company { // the rest of its batch has yet to begin backing off
 			o.latest += r.now() - began
 		}
+		if sv := j.key.server; err == nil { // the breaker hears of a success only now
+			sv.lastLife, sv.failures, sv.nextProbe = len(r.events), 0, 0
+		}
 	}(r.now())
-	if r.mayDawdle("OnDone", j); err == nil { // the breaker hears of a success only now
-		sv := j.key.server
-		sv.lastLife, sv.failures, sv.nextProbe = len(r.events), 0, 0
-	}
+	r.mayDawdle("OnDone", j)
 	if j.reported = true; r.mayCrash("OnDone", j) {
 		panicOrExit(j.dice)
 	}

@@ -124,6 +124,9 @@ func (r *run) awaitsRetry(k *key) bool {
 func (r *run) awaitsBatch(due []*job) bool {
 	admitted := 0
 	for _, j := range due {
+		if !j.admitted() && r.store.busy() { // it may have yet to be written
+			continue
+		}
 		since := r.events[len(r.events)-1].at
 		if j.accepted && len(j.members) == 1 {
 			admitted, since = admitted+1, j.acceptedAt
