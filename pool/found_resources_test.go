@@ -172,3 +172,16 @@ func TestKeysOwnCapCostsItNoTurnAtTheRate(t *testing.T) {
 		assert.InDelta(t, 100, s.succeeded("c"), 2)
 	})
 }
+
+func TestJobDoesNotWaitForTheCostOfOneThatLeftItsBatch(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		quota := meter(t, ticker.Per(1, time.Hour), 9)
+		require.NoError(t, quota.WaitN(t.Context(), 8))
+		s := newBatchScenario(t, pool.BatchConfig[string]{MaxSize: 2},
+			pool.Config[string]{Workers: 1, Quotas: []pool.Quota[string]{{Limiter: quota, Cost: digitAt(1)}}}, nil)
+		s.submitTogether("a1", "b8")
+		scenarioSleep(time.Second)
+		s.Remove(func(job string) bool { return job == "b8" })
+		s.finishWithin(time.Second)
+	})
+}

@@ -240,6 +240,8 @@ func (r *run) do(j *job) (err error) {
 	case err != nil && r.isRefusal(j.ctx, err):
 	case errors.Is(err, pool.ErrRemoved):
 		r.expect(root.leaving || r.opaque(j), "%v was not removed", j)
+	case errors.Is(err, pool.ErrExpired): // it may wrap another job's timeout
+		r.checkResult(root, err)
 	case hasDeadline && errors.Is(err, context.DeadlineExceeded) && !errors.Is(root.last.err, context.DeadlineExceeded):
 		r.expect(r.mayBeTooLate(root, deadline.Sub(r.began)), "%v could have started in time", j)
 	case hasDeadline && errors.Is(err, context.DeadlineExceeded):

@@ -336,7 +336,8 @@ func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.D
 		return again
 	}
 	// Being overtaken by an equal never cancels a fetch, or a dear job could starve.
-	cheaper := next != nil && rs.estimate(r, next) < f.cost && (next.rank.Rank > f.priority || !waits)
+	alone := waits && payer.flow == next && next.ready.Len() == 1 && !merging // the rest of its batch has left
+	cheaper := next != nil && rs.estimate(r, next) < f.cost && (next.rank.Rank > f.priority || !waits || alone)
 	if idle || stale || cheaper || next == nil && !merging && rs.isShort(r) {
 		f.cancelled = true
 		rs.unreserve(f)
