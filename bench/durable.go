@@ -102,10 +102,16 @@ func durable() table {
 	}
 	nanos := interleave(3, runs...)
 	t := table{"queue | jobs a second, 256 submitters | drip's lead | 1,000 to a call | drip's lead"}
+	var (
+		labels []string
+		bars   []float64
+	)
 	for i, e := range durableEntries {
 		single, bulk := nanos[2*i], nanos[2*i+1]
 		t.row("%s | %.0f | %.1f× | %.0f | %.1f×", e.name, 1e9/single, single/nanos[0], 1e9/bulk, bulk/nanos[1])
+		labels, bars = append(labels, e.name+", 256 submitters", e.name+", 1,000 to a call"), append(bars, 1e9/single, 1e9/bulk)
 	}
+	barChart("durable", "Jobs a second, stored and worked, with a sync for each commit", labels, bars)
 	return t
 }
 

@@ -1,9 +1,9 @@
 // Bench runs drip beside its peers, and writes the tables of docs/benchmarks.md
-// and the charts in docs/img. It takes about 15 minutes, on a Unix system
+// and the charts in docs/img. It takes about 20 minutes, on a Unix system
 // with nginx and redis-server.
 //
 //	go run .               everything
-//	go run . pools allow   those sections only
+//	go run . jobs durable  those sections only
 package main
 
 import (

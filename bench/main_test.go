@@ -43,7 +43,7 @@ func TestASmallRunFillsEveryTableAndDrawsEveryChart(t *testing.T) {
 	for _, s := range sections {
 		assert.Regexp(t, fmt.Sprintf(`About %[1]s.\n<!-- %[1]s -->\n(\|.*\|\n){3,}<!-- end -->`, s.name), string(page))
 	}
-	for _, name := range []string{"jobs", "allow", "buckets"} {
+	for _, name := range []string{"jobs", "durable", "allow", "buckets"} {
 		svg, err := os.ReadFile(filepath.Join(dir, "img", name+".svg"))
 		require.NoError(t, err)
 		assert.NoError(t, xml.Unmarshal(svg, new(struct{})), name)
