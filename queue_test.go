@@ -282,7 +282,7 @@ func TestPromise6NothingIsLeftRunningOnceDoneIsClosed(t *testing.T) {
 		r.submit(t, 10)
 		_, err := r.Shutdown(within(t, time.Second))
 		require.ErrorIs(t, err, context.DeadlineExceeded)
-		assert.Equal(t, time.Second, r.starts.Now())
+		assert.Equal(t, time.Second+250*time.Millisecond, r.starts.Now(), "the deadline, and the grace for handlers")
 		<-r.Done()
 		assert.Equal(t, r.starts.Times()[3]+time.Minute, r.starts.Now())
 		synctest.Wait()

@@ -117,7 +117,7 @@ func TestKeysAddNoSeries(t *testing.T) {
 		for key := range time.Duration(200) {
 			require.NoError(t, p.Submit(t.Context(), -1-key))
 		}
-		require.NoError(t, p.WaitIdle(t.Context()))
+		synctest.Wait()
 		assert.Contains(t, samples(t, registry), `drip_pool_breakers_open{pool="mail"} 200`)
 		assert.Len(t, samples(t, registry), len(before))
 	})
