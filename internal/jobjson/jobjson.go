@@ -47,7 +47,7 @@ func (Codec[T]) Encode(job T) ([]byte, error) {
 }
 
 // Decode undoes Encode, perhaps for a later version of T. Fields may have been added or
-// removed. If both, one may have been renamed and would come back empty, so that is an error.
+// removed. One that may have been renamed would come back empty, so that is an error.
 func (Codec[T]) Decode(data []byte) (job T, err error) {
 	strict := json.NewDecoder(bytes.NewReader(data))
 	if strict.DisallowUnknownFields(); strict.Decode(&job) == nil && strict.InputOffset() == int64(len(data)) {

@@ -1,6 +1,7 @@
 package jobjson
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
@@ -8,7 +9,8 @@ import (
 )
 
 // renamed looks in stored, which is decoded JSON, for what may be a field that has been renamed in t:
-// an object with a value that t has no field for, and without one of t's. It returns those two names.
+// an object with a value that t has no field for, and without a field of t's that could hold that
+// value. It returns the two names.
 func renamed(t reflect.Type, stored any) (from, to string) {
 	if marshallingOf(t) != byFields {
 		return "", ""
@@ -33,11 +35,12 @@ func renamed(t reflect.Type, stored any) (from, to string) {
 
 func renamedField(t reflect.Type, object map[string]any) (from, to string) {
 	unclaimed := slices.Sorted(maps.Keys(object))
+	var absent []reflect.StructField
 	for _, f := range fieldsOf(t, map[reflect.Type]bool{}) {
 		name, _ := nameOf(f)
 		i := slices.IndexFunc(unclaimed, func(key string) bool { return strings.EqualFold(key, name) })
 		if i < 0 {
-			to = name
+			absent = append(absent, f)
 			continue
 		}
 		if from, to := renamed(f.Type, object[unclaimed[i]]); from != "" {
@@ -46,11 +49,21 @@ func renamedField(t reflect.Type, object map[string]any) (from, to string) {
 		unclaimed = slices.Delete(unclaimed, i, i+1)
 	}
 	for _, key := range unclaimed {
-		if value := object[key]; to != "" && value != nil && !reflect.ValueOf(value).IsZero() {
-			return key, to
+		for _, f := range absent {
+			if fills(object[key], f.Type) {
+				to, _ = nameOf(f)
+				return key, to
+			}
 		}
 	}
 	return "", ""
+}
+
+// fills reports whether a JSON value would give a field of type t something other than its zero value.
+func fills(value any, t reflect.Type) bool {
+	data, _ := json.Marshal(value) // it came from JSON
+	field := reflect.New(t)
+	return json.Unmarshal(data, field.Interface()) == nil && !field.Elem().IsZero()
 }
 
 // fieldsOf returns the fields of t's JSON object.

@@ -28,6 +28,7 @@ func TestAJobSurvivesAChangeOfItsTypeUnlessAFieldMayHaveBeenRenamed(t *testing.T
 		"a field was removed":         `{"recipient":"ann","Fax":"1",` + rest,
 		"its letter case has changed": `{"RECIPIENT":"ann","Fax":"1",` + rest,
 		"what was removed was empty":  `{"recipient":"ann","Fax":"","Copies":0,"Cc":null}`,
+		"what was added is no string": `{"recipient":"ann","Fax":"1"}`,
 		"they are in different parts": `{"recipient":"ann","Lines":[{"Cents":1,"Tax":2}]}`,
 	} {
 		job, err := codec.Decode([]byte(stored))
