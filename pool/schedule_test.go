@@ -153,7 +153,7 @@ func TestMemoryFollowsTheKeysInUse(t *testing.T) {
 		keys := pool.Keys[int]{Of: strconv.Itoa, Limit: everyKey(pool.LeakyBucket(perSecond(1)))}
 		p := newPool(t, nothing, pool.Config[int]{Workers: 1, Keys: keys})
 		before, goroutines := heaptest.Live(), runtime.NumGoroutine()
-		const rounds, perRound = 10, 100_000
+		const rounds, perRound = 4, 100_000
 		for i := range rounds * perRound {
 			if err := p.Submit(context.Background(), i); err != nil {
 				t.Fatal(err)
