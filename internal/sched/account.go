@@ -34,12 +34,13 @@ type Fetch struct {
 	Err      error // neither this nor Got is set if it was cancelled
 	TooLarge bool  // Err says that the resource can never grant so much
 
-	began     time.Duration
-	cost      int // of the attempt that it is for, of which N is the shortfall
-	priority  int
-	reserves  bool // a worker is kept free for that attempt
-	keepsTurn bool // see instant
-	cancelled bool
+	began      time.Duration
+	shortUntil time.Duration // the resource's as it began, if that was short
+	cost       int           // of the attempt that it is for, of which N is the shortfall
+	priority   int
+	reserves   bool // a worker is kept free for that attempt
+	keepsTurn  bool // see instant
+	cancelled  bool
 }
 
 // An account is what the pool has in hand of one limiter or semaphore. A fetch adds to

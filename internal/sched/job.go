@@ -178,6 +178,7 @@ type line struct {
 	bottleneck bottleneck
 	resource   int           // the index of the resource that it is for, or -1
 	shared     *usage        // of that resource, if all keys draw on one
+	needs      uint64        // a bit for each shared resource before that one, that its flows need too
 	waited     time.Duration // summed over flows
 }
 

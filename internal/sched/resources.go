@@ -28,20 +28,6 @@ const (
 	shortFor = time.Second
 )
 
-// A resource is the gate of one quota or cap.
-//
-// If each key has its own, a flow waits here while its fetch is under way. If it is
-// shared, flows wait here while it is short, and take it in order of their cost tags.
-// One that is not short has an empty line, and so no say in which flow is next.
-type resource struct {
-	Resource
-	line       line
-	shared     usage
-	clock      virtualClock
-	shortUntil time.Duration
-	lined      bool // the flows that need it have been brought to its line
-}
-
 // resources gets each attempt its quotas and caps.
 type resources struct {
 	*state
@@ -58,38 +44,12 @@ func newResources(s *state, out *outbox) resources {
 			l.bottleneck = byWorkers
 		}
 		added := &resource{Resource: r, line: l}
-		if !r.PerKey {
+		if added.lines = []*line{&added.line}; !r.PerKey {
 			added.line.shared = &added.shared
 		}
 		rs.all = append(rs.all, added)
 	}
 	return rs
-}
-
-func (r *resource) index() int { return r.line.resource }
-
-// isAtRest reports whether r, which is shared, is not short and has nothing in hand or on its way.
-func (r *resource) isAtRest() bool {
-	return !r.lined && r.line.Len() == 0 && r.shared.fetch == nil && r.shared.balance() == 0
-}
-
-// usedBy returns the usage that has the account on which f draws.
-func (r *resource) usedBy(f *flow) *usage {
-	if r.PerKey {
-		return &f.uses[r.index()]
-	}
-	return &r.shared
-}
-
-// cost returns how much of r an attempt at the given jobs needs.
-func (r *resource) cost(jobs []*Job) (sum int) {
-	if !r.Priced {
-		return 1
-	}
-	for _, j := range jobs {
-		sum = credit.Sum(sum, j.size.Costs[r.index()])
-	}
-	return sum
 }
 
 // estimate is cost for f's next attempt, in constant time. It is exact for a single job.
@@ -131,17 +91,43 @@ func (rs *resources) lineFor(f *flow) *resource {
 					return r
 				}
 			}
-		case rs.isShort(r) && rs.estimate(r, f) > 0 && (first == nil || f.line == &r.line):
+		case rs.isShort(r) && rs.estimate(r, f) > 0 && (first == nil || f.line != nil && f.line.shared == &r.shared):
 			first = r
 		}
 	}
 	return cmp.Or(first, own)
 }
 
-// keepsTurn reports whether f stays in the line of a shared resource while it fetches its own r.
-func (r *resource) keepsTurn(f *flow) bool {
-	fetch := r.usedBy(f).fetch
-	return fetch != nil && fetch.keepsTurn && f.line != nil && f.line.shared != nil
+// needsBefore returns the shared resources ahead of r that f needs.
+func (rs *resources) needsBefore(r *resource, f *flow) (needs uint64) {
+	for _, earlier := range rs.all[:r.index()] {
+		if !r.PerKey && !earlier.PerKey && rs.estimate(earlier, f) > 0 {
+			needs |= earlier.bit()
+		}
+	}
+	return needs
+}
+
+// awaitedBy returns the earlier resource whose fetch the flows in l have to wait for, or nil.
+// They stay where they are meanwhile: to move them all for each fetch would be quadratic.
+func (rs *resources) awaitedBy(l *line) *resource {
+	f := l.First().Value
+	for _, r := range rs.all[:l.resource] {
+		fetch := r.shared.fetch
+		if l.needs&r.bit() != 0 && fetch != nil && fetch.priority >= f.rank.Rank && rs.isShort(r) && r.shared.balance() < rs.estimate(r, f) {
+			return r
+		}
+	}
+	return nil
+}
+
+// nextFor returns the flow that would draw on r, which is shared, next; or nil if none is known.
+func (rs *resources) nextFor(r *resource) *flow {
+	next := r.first(anyLine)
+	for i := r.index() + 1; i < len(rs.all) && next == nil && r.shared.fetch != nil; i++ {
+		next = rs.all[i].first(func(l *line) bool { return l.needs&r.bit() != 0 })
+	}
+	return next
 }
 
 // place returns f's place in r's line.
@@ -189,8 +175,8 @@ func (rs *resources) setAside(r *resource, f *flow) (n int) {
 		return 0
 	}
 	for _, later := range rs.all[r.index()+1:] {
-		if first := later.line.First(); later.shared.fetch != nil && first != nil && first.Value != f {
-			n = credit.Sum(n, rs.estimate(r, first.Value))
+		if first := later.first(anyLine); later.shared.fetch != nil && first != nil && first != f {
+			n = credit.Sum(n, rs.estimate(r, first))
 		}
 	}
 	return n
@@ -235,7 +221,7 @@ func (rs *resources) fetch(r *resource, f *flow, cost, have int) {
 		rs.reserved++
 	}
 	if rs.isShort(r) {
-		r.shortUntil = pace.Never
+		u.fetch.shortUntil, r.shortUntil = r.shortUntil, pace.Never
 		r.clock.serve(&f.uses[r.index()].tag)
 	}
 	rs.out.post(Event{Kind: FetchWanted, Fetch: u.fetch, Payer: u.payer})
@@ -249,7 +235,9 @@ func (rs *resources) fetched(f *flow, fetch *Fetch) {
 	u.fetch, u.slow = nil, rs.now-fetch.began >= instant
 	f.refs--
 	if r.shortUntil == pace.Never {
-		r.shortUntil = pace.Add(rs.now, shortFor)
+		if r.shortUntil = pace.Add(rs.now, shortFor); !u.slow { // that was no wait
+			r.shortUntil = min(r.shortUntil, cmp.Or(fetch.shortUntil, pace.Never))
+		}
 	}
 	switch payer := u.payer.Waiting(); {
 	case fetch.Got:

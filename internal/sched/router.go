@@ -113,13 +113,24 @@ func (rt *router) route(f *flow) time.Duration {
 	}
 	switch {
 	case r != nil:
-		ls.move(f, &r.line, rt.resources.place(r, f))
+		rt.queueFor(r, f)
 	case ls.isProbe(f):
 		ls.move(f, &ls.probing, f.rank)
 	default:
 		ls.move(f, &ls.ready, f.rank)
 	}
 	return pace.Never
+}
+
+// queueFor puts f in line for r, with the flows that need the same earlier resources.
+func (rt *router) queueFor(r *resource, f *flow) {
+	needs := rt.resources.needsBefore(r, f)
+	i := slices.IndexFunc(r.lines, func(l *line) bool { return l.needs == needs })
+	if i < 0 {
+		l := &line{reason: r.line.reason, bottleneck: r.line.bottleneck, resource: r.index(), shared: r.line.shared, needs: needs}
+		i, r.lines, rt.lines.named = len(r.lines), append(r.lines, l), append(rt.lines.named, l)
+	}
+	rt.lines.move(f, r.lines[i], rt.resources.place(r, f))
 }
 
 // reopen places every flow in l again, in order.
@@ -144,17 +155,20 @@ func (rt *router) placeEvery() {
 
 // best returns the flow whose turn it is, of those that have nothing to wait for but the pool; or nil.
 func (rt *router) best() (best *flow) {
-	consider := func(l *line) {
-		if first := l.First(); first != nil && (best == nil || first.Value.rank.Before(best.rank)) {
-			best = first.Value
+	consider := func(f *flow) {
+		if f != nil && (best == nil || f.rank.Before(best.rank)) {
+			best = f
 		}
 	}
-	if consider(&rt.lines.ready); rt.lines.probing.Len() > 0 && !rt.lines.probesAreFull() {
-		consider(&rt.lines.probing)
+	if first := rt.lines.ready.First(); first != nil {
+		best = first.Value
+	}
+	if first := rt.lines.probing.First(); first != nil && !rt.lines.probesAreFull() {
+		consider(first.Value)
 	}
 	for _, r := range rt.resources.all {
 		if !r.PerKey && r.shared.fetch == nil {
-			consider(&r.line)
+			consider(r.first(func(l *line) bool { return rt.resources.awaitedBy(l) == nil }))
 		}
 	}
 	return best
@@ -202,11 +216,16 @@ func (rt *router) next() (j *Job, free bool) {
 				return rt.next()
 			}
 		case rt.resources.isShort(r):
-			ls.move(f, &r.line, rt.resources.place(r, f))
+			rt.queueFor(r, f)
 			rt.review(r)
 		default: // its fetch may be back in a moment
 			ls.blocker = &r.line
 			return nil, false
+		}
+	}
+	for _, r := range rt.resources.all {
+		if f := r.first(anyLine); f != nil && !r.PerKey && r.shared.fetch == nil {
+			ls.blocker = &rt.resources.awaitedBy(f.line).line
 		}
 	}
 	return nil, false
@@ -215,12 +234,8 @@ func (rt *router) next() (j *Job, free bool) {
 // review keeps the line of a shared resource full while that is short, and empty otherwise.
 func (rt *router) review(r *resource) {
 	rs, ls := &rt.resources, &rt.lines
-	var next *flow
-	if first := r.line.First(); first != nil {
-		next = first.Value
-	}
-	idle := ls.ready.Len()+ls.probing.Len() == 0 && !slices.ContainsFunc(rs.all, func(r *resource) bool { return r.line.Len() > 0 })
-	rt.pollAt = min(rt.pollAt, rs.review(r, &r.shared, next, idle))
+	idle := ls.ready.Len()+ls.probing.Len() == 0 && !slices.ContainsFunc(rs.all, (*resource).hasWaiters)
+	rt.pollAt = min(rt.pollAt, rs.review(r, &r.shared, rs.nextFor(r), idle))
 	short := rs.isShort(r)
 	switch {
 	case short && !r.lined:
@@ -229,9 +244,11 @@ func (rt *router) review(r *resource) {
 			r.clock.serve(&payer.flow.uses[r.index()].tag)
 		}
 	case !short:
-		rt.reopen(&r.line)
+		for _, l := range r.lines {
+			rt.reopen(l)
+		}
 	}
-	if r.lined = short; short && r.line.Len() > 0 {
+	if r.lined = short; short && r.hasWaiters() {
 		rt.pollAt = min(rt.pollAt, r.shortUntil)
 	}
 }
