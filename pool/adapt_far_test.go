@@ -34,13 +34,10 @@ func (f *farSide) call(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	select {
-	case <-time.After(d):
+	if err = scenarioWork(ctx, d); err == nil {
 		f.set(func() { f.served, f.took = f.served+1, f.took+d })
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
 	}
+	return err
 }
 
 // admit returns how long a call that arrives now will take.

@@ -39,10 +39,8 @@ func (l *ledger) WaitN(ctx context.Context, n int) error {
 }
 
 func (l *ledger) Charge(ctx context.Context, n int) (func(int), error) {
-	select {
-	case <-time.After(l.delay):
-	case <-ctx.Done():
-		return nil, ctx.Err()
+	if err := scenarioWork(ctx, l.delay); err != nil {
+		return nil, err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -44,6 +44,9 @@ func scenarioJobs(prefix string, n int) []string {
 
 // scenarioWork takes d, or returns ctx's error when that ends.
 func scenarioWork(ctx context.Context, d time.Duration) error {
+	if d == 0 { // see pace.Later
+		return nil
+	}
 	select {
 	case <-time.After(d):
 		return nil

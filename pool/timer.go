@@ -33,7 +33,7 @@ func (t *timer) set(at time.Duration) {
 		return
 	}
 	t.alive.Add(1)
-	if wait := at - t.clock.Now(); t.timer != nil {
+	if wait := pace.Later(at - t.clock.Now()); t.timer != nil {
 		t.timer.Reset(wait)
 	} else {
 		t.timer = time.AfterFunc(wait, func() {

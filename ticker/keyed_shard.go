@@ -146,7 +146,7 @@ func (s *shard) sweepBy(at time.Duration) {
 		})
 	}
 	s.alarm = at
-	s.timer.Reset(at - s.now)
+	s.timer.Reset(pace.Later(at - s.now))
 }
 
 // sweep forgets a batch of the keys whose grace has ended. If that was all of them,

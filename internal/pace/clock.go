@@ -48,6 +48,10 @@ func Add(at, d time.Duration) time.Duration {
 	return at + d
 }
 
+// Later returns d as the span for a timer, which is never due as it is set. Under testing/synctest
+// such a timer runs on the spot, and two of those at once crash the race detector of Go 1.26.
+func Later(d time.Duration) time.Duration { return max(d, 1) }
+
 // Until returns the wait from now to at: zero if that has passed, and Never if it is Never.
 func Until(now, at time.Duration) time.Duration {
 	if at == Never {
