@@ -35,6 +35,7 @@ type waiter[T any] struct {
 var (
 	errStored  = errors.New("drip: the job is on disk")
 	errMyMerge = errors.New("drip: it is the job's turn to merge")
+	errGaveUp  = errors.New("drip: the submitter's context has ended")
 )
 
 // admit returns nil once a has been accepted or merged.
@@ -202,27 +203,37 @@ func (p *Pool[T]) await(ctx context.Context, w *waiter[T], from *attemptContext)
 		p.checkWaitForRoom(w, from)
 	}
 	for done := ctx.Done(); ; {
-		select {
-		case err := <-w.answer:
-			//nolint:errorlint // these are never wrapped
-			switch err {
-			case errStored:
-				p.lock()
-				p.enqueue(w.job)
-				p.unlock()
-			case errMyMerge:
-				p.mergeSlowly(w.job)
-			default:
-				p.spareWaiters.Put(w)
-				return err
-			}
-		case <-done:
+		//nolint:errorlint // these are never wrapped
+		switch err := w.next(done); err {
+		case errStored:
+			p.lock()
+			p.enqueue(w.job)
+			p.unlock()
+		case errMyMerge:
+			p.mergeSlowly(w.job)
+		case errGaveUp:
 			err := ctx.Err()
 			p.lock()
 			if done = nil; w.job != nil && (w.job.Blocked() || w.job.InLine()) {
 				p.turnAway(w.job, err)
 			}
 			p.unlock()
+		default:
+			p.spareWaiters.Put(w)
+			return err
 		}
+	}
+}
+
+// next returns w's next answer, or errGaveUp if done is closed first.
+func (w *waiter[T]) next(done <-chan struct{}) error {
+	if done == nil || len(w.answer) > 0 {
+		return <-w.answer
+	}
+	select {
+	case err := <-w.answer:
+		return err
+	case <-done:
+		return errGaveUp
 	}
 }

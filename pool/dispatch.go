@@ -23,7 +23,10 @@ func (p *Pool[T]) dispatch() {
 		}
 	}
 	p.poll()
-	nextWrite := p.flush()
+	nextWrite := pace.Never
+	if p.journal != nil {
+		nextWrite = p.flush()
+	}
 	p.timer.need(min(p.jobs.NextEvent(), p.workers.trimAt, nextWrite))
 	if len(p.idleWaiters) > 0 {
 		p.answerIdleWaiters()

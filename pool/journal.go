@@ -133,7 +133,7 @@ func (jl *journal) hasChanges() bool { return len(jl.changes) > 0 || jl.lastRefu
 // nextWrite returns when a write is to begin, or pace.Never.
 func (jl *journal) nextWrite(now time.Duration, closed bool) time.Duration {
 	switch {
-	case jl == nil || jl.writing:
+	case jl.writing:
 		return pace.Never
 	case len(jl.arrivals) > 0 || len(jl.watchers) > 0:
 		return now

@@ -39,7 +39,8 @@ func (p *Pool[T]) TrySubmitAt(ctx context.Context, job T, at time.Time) error {
 }
 
 func (p *Pool[T]) submit(ctx context.Context, value T, at time.Time, waits bool) error {
-	a := arrival[T]{value: value, at: at, values: valuesOf(ctx, p.done), submitted: true, waits: waits}
+	var a arrival[T] // a literal of this size would be built aside and copied
+	a.value, a.at, a.values, a.submitted, a.waits = value, at, valuesOf(ctx, p.done), true, waits
 	if !at.IsZero() {
 		a.terms.At = p.clock.At(at)
 	}

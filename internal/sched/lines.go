@@ -16,6 +16,7 @@ type lines struct {
 	named   []*line // one for each gate
 	ready   line    // flows that have passed every gate of their own
 	probing line    // those of them whose attempt would be a probe, if probes are rationed
+	flows   int     // in all of these
 	turns   virtualClock
 
 	blocker                *line // the gate at which the best of the ready flows was last told to wait
@@ -26,10 +27,13 @@ type lines struct {
 
 // move puts f in the given line, which may be nil.
 func (ls *lines) move(f *flow, to *line, key order.Key) {
-	if f.line != to && f.line != nil {
-		f.line.Remove(&f.place)
+	if f.line != nil {
+		if ls.flows--; f.line != to {
+			f.line.Remove(&f.place)
+		}
 	}
 	if f.line = to; to != nil {
+		ls.flows++
 		to.Set(&f.place, key)
 	}
 }
@@ -55,18 +59,18 @@ func (ls *lines) gateOf(l *line) *line {
 
 // elapse records that every flow has waited for d more.
 func (ls *lines) elapse(d time.Duration) {
-	worst := byNothing
+	worst, left := byNothing, ls.flows
 	add := func(l *line) {
 		if n := l.Len(); n > 0 {
-			l = ls.gateOf(l)
+			l, left = ls.gateOf(l), left-n
 			l.waited, worst = pace.Add(l.waited, times(d, n)), max(worst, l.bottleneck)
 		}
 	}
-	for _, l := range ls.named {
-		add(l)
-	}
 	add(&ls.ready)
 	add(&ls.probing)
+	for i := 0; left > 0; i++ {
+		add(ls.named[i])
+	}
 	if ls.attempts >= ls.Workers && !ls.paused && ls.size > ls.delayed {
 		worst = byWorkers
 	}
