@@ -1,5 +1,5 @@
 // Bench runs drip beside its peers, and writes the tables of docs/benchmarks.md
-// and the charts in docs/img. It takes about 20 minutes, on a Unix system
+// and the charts in docs/img. It takes about 25 minutes, on a Unix system
 // with nginx and redis-server.
 //
 //	go run .               everything
@@ -31,7 +31,6 @@ var sections = []section{
 	{"jobs", configuredJobs},
 	{"pools", pools},
 	{"keys", manyKeys},
-	{"top", topRate},
 	{"map", orderedMaps},
 	{"processors", processors},
 	{"allow", allow},

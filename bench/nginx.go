@@ -157,7 +157,7 @@ func nginx() table {
 			return retrying(xTimeLayer(1000)(base))
 		}},
 	}, []client{
-		adaptive(2, 5), adaptive(2, 10), adaptive(20, 5), adaptive(20, 10), adaptive(50, 5), adaptive(50, 10), adaptive(200, 5), adaptive(200, 10),
+		adaptive(2, 10), adaptive(20, 10), adaptive(200, 5), adaptive(200, 10),
 	}, []client{adaptive(1000, 5)}, []client{adaptive(2000, 10)})
 }
 

@@ -101,21 +101,3 @@ func amongKeys(n, keys int, weight func(string) int) func() float64 {
 }
 
 func itself(s string) string { return s }
-
-// topRate is the share of 1,000,000/s that a pool delivers at a burst of 1.
-func topRate() table {
-	const perSecond, rounds = 1_000_000, 7
-	pacers, d := dripPacers[:2], scaled(500*time.Millisecond)
-	shares := make([][]float64, len(pacers))
-	for range rounds {
-		for i, p := range pacers {
-			times := starts(p.at(perSecond), int(perSecond*d.Seconds())+2, d)
-			shares[i] = append(shares[i], 100*float64(len(times)-1)/times[len(times)-1].Seconds()/perSecond)
-		}
-	}
-	t := table{"share of 1,000,000/s | median | lowest to highest | target"}
-	for i, p := range pacers {
-		t.row("%s | %.1f%% | %.1f%% to %.1f%% | 99%%", p.name, percentile(shares[i], 50), slices.Min(shares[i]), slices.Max(shares[i]))
-	}
-	return t
-}
