@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -71,7 +72,20 @@ func (s *story) locked(f func()) {
 // note adds an event, and returns its number.
 func (s *story) note(format string, args ...any) int {
 	s.events = append(s.events, event{s.now(), format, args})
+	const mostAtOnce = 200_000
+	if n := len(s.events); n > mostAtOnce && s.events[n-mostAtOnce].at == s.now() { // nothing else would end the test
+		fmt.Printf("seed %d spins, and no time passes:\n%s", s.seed, tell(s.events[:n-mostAtOnce+100]))
+		os.Exit(1) // the pool would recover from a panic
+	}
 	return len(s.events)
+}
+
+func tell(events []event) string {
+	var told strings.Builder
+	for _, e := range events {
+		fmt.Fprintf(&told, "%14v %s\n", e.at, fmt.Sprintf(e.format, e.args...))
+	}
+	return told.String()
 }
 
 // expect fails the test unless ok. Only the first failure is told, as the rest follow from it.
@@ -80,11 +94,7 @@ func (s *story) expect(ok bool, format string, args ...any) {
 		return
 	}
 	s.t.Helper()
-	var told strings.Builder
-	for _, e := range s.events {
-		fmt.Fprintf(&told, "%14v %s\n", e.at, fmt.Sprintf(e.format, e.args...))
-	}
-	s.t.Errorf("at %v: %s\n%s", s.now(), fmt.Sprintf(format, args...), &told)
+	s.t.Errorf("at %v: %s\n%s", s.now(), fmt.Sprintf(format, args...), tell(s.events))
 }
 
 type dice struct{ *rand.Rand }

@@ -64,8 +64,6 @@ func (r *resource) first(open func(*line) bool) (first *flow) {
 	return first
 }
 
-func anyLine(*line) bool { return true }
-
 // hasWaiters reports whether any flow is in r's lines.
 func (r *resource) hasWaiters() bool {
 	return slices.ContainsFunc(r.lines, func(l *line) bool { return l.Len() > 0 })

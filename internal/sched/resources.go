@@ -3,6 +3,7 @@ package sched
 import (
 	"cmp"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/drip/drip/internal/credit"
@@ -109,25 +110,27 @@ func (rs *resources) needsBefore(r *resource, f *flow) (needs uint64) {
 }
 
 // awaitedBy returns the earlier resource whose fetch the flows in l have to wait for, or nil.
-// They stay where they are meanwhile: to move them all for each fetch would be quadratic.
+// Once one flow is in its line, the rest stay where they are: to move them all for each fetch would be quadratic.
 func (rs *resources) awaitedBy(l *line) *resource {
 	f := l.First().Value
 	for _, r := range rs.all[:l.resource] {
 		fetch := r.shared.fetch
-		if l.needs&r.bit() != 0 && fetch != nil && fetch.priority >= f.rank.Rank && rs.isShort(r) && r.shared.balance() < rs.estimate(r, f) {
+		if l.needs&r.bit() != 0 && fetch != nil && fetch.priority >= f.rank.Rank && r.hasWaiters() && r.shared.balance() < rs.estimate(r, f) {
 			return r
 		}
 	}
 	return nil
 }
 
-// nextFor returns the flow that would draw on r, which is shared, next; or nil if none is known.
-func (rs *resources) nextFor(r *resource) *flow {
-	next := r.first(anyLine)
-	for i := r.index() + 1; i < len(rs.all) && next == nil && r.shared.fetch != nil; i++ {
-		next = rs.all[i].first(func(l *line) bool { return l.needs&r.bit() != 0 })
-	}
-	return next
+// isOpen reports whether the flows in l wait for no earlier resource. Only such a flow may have a
+// say in a fetch: one that could not use it would cancel it again and again.
+func (rs *resources) isOpen(l *line) bool { return rs.awaitedBy(l) == nil }
+
+// isNeededLater reports whether a flow in line for a later resource needs r too.
+func (rs *resources) isNeededLater(r *resource) bool {
+	return slices.ContainsFunc(rs.all[r.index()+1:], func(later *resource) bool {
+		return later.first(func(l *line) bool { return l.needs&r.bit() != 0 }) != nil
+	})
 }
 
 // place returns f's place in r's line.
@@ -175,7 +178,7 @@ func (rs *resources) setAside(r *resource, f *flow) (n int) {
 		return 0
 	}
 	for _, later := range rs.all[r.index()+1:] {
-		if first := later.first(anyLine); later.shared.fetch != nil && first != nil && first != f {
+		if first := later.first(rs.isOpen); later.shared.fetch != nil && first != nil && first != f {
 			n = credit.Sum(n, rs.estimate(r, first))
 		}
 	}
@@ -326,7 +329,7 @@ func (rs *resources) review(r *resource, u *usage, next *flow, idle bool) time.D
 	// Being overtaken by an equal never cancels a fetch, or a dear job could starve.
 	alone := waits && payer.flow == next && next.ready.Len() == 1 && !merging // the rest of its batch has left
 	cheaper := next != nil && rs.estimate(r, next) < f.cost && (next.rank.Rank > f.priority || !waits || alone)
-	if idle || stale || cheaper || next == nil && !merging && rs.isShort(r) {
+	if idle || stale || cheaper || next == nil && !merging && rs.isShort(r) && !rs.isNeededLater(r) {
 		f.cancelled = true
 		rs.unreserve(f)
 		rs.out.post(Event{Kind: FetchUnwanted, Fetch: f})

@@ -168,7 +168,7 @@ func (rt *router) best() (best *flow) {
 	}
 	for _, r := range rt.resources.all {
 		if !r.PerKey && r.shared.fetch == nil {
-			consider(r.first(func(l *line) bool { return rt.resources.awaitedBy(l) == nil }))
+			consider(r.first(rt.resources.isOpen))
 		}
 	}
 	return best
@@ -224,7 +224,7 @@ func (rt *router) next() (j *Job, free bool) {
 		}
 	}
 	for _, r := range rt.resources.all {
-		if f := r.first(anyLine); f != nil && !r.PerKey && r.shared.fetch == nil {
+		if f := r.first(func(*line) bool { return true }); f != nil && !r.PerKey && r.shared.fetch == nil {
 			ls.blocker = &rt.resources.awaitedBy(f.line).line
 		}
 	}
@@ -235,7 +235,7 @@ func (rt *router) next() (j *Job, free bool) {
 func (rt *router) review(r *resource) {
 	rs, ls := &rt.resources, &rt.lines
 	idle := ls.ready.Len()+ls.probing.Len() == 0 && !slices.ContainsFunc(rs.all, (*resource).hasWaiters)
-	rt.pollAt = min(rt.pollAt, rs.review(r, &r.shared, rs.nextFor(r), idle))
+	rt.pollAt = min(rt.pollAt, rs.review(r, &r.shared, r.first(rs.isOpen), idle))
 	short := rs.isShort(r)
 	switch {
 	case short && !r.lined:
