@@ -62,6 +62,8 @@ func (s *fileSite) purge(ctx context.Context, t *testing.T, midway func()) (fail
 	}
 	midway()
 	<-done
+	// nginx logs a request after it has answered, and before it takes the next.
+	require.NoError(t, must(http.Head("http://"+s.Addr+"/access.log")).Body.Close())
 
 	returned, answers := map[string]int{}, s.answers()
 	for _, f := range failed {
