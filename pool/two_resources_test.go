@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 
 	"github.com/drip/drip/pool"
 	"github.com/drip/drip/ticker"
@@ -18,9 +17,7 @@ import (
 func TestACapThatWasShortOnceHasNoSayInTheSharesOfAQuota(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slots := capsSlots(t, 1)
-		_, release, err := slots.Acquire(t.Context(), "", 1)
-		require.NoError(t, err)
-		time.AfterFunc(time.Second, release)
+		time.AfterFunc(time.Second, capsTake(t, slots, 1))
 		s := newScenario(t, pool.Config[string]{
 			Workers: 8, Capacity: 4000, Keys: pool.Keys[string]{Of: firstLetter},
 			Quotas: []pool.Quota[string]{{Limiter: scenarioMeter(t, perSecond(100), 4), Cost: func(s string) int { return 1 + 3*strings.Count(s, "a") }}},
@@ -52,23 +49,15 @@ func TestWithTwoShortResourcesAJobThatNeedsOnlyOneIsNotHeldUpByTheOther(t *testi
 	})
 }
 
-// countedSlots counts the calls of Acquire.
-type countedSlots struct {
-	ticker.Semaphore
-	calls atomic.Int64
-}
-
-func (s *countedSlots) Acquire(ctx context.Context, key string, n int) (<-chan struct{}, func(), error) {
-	s.calls.Add(1)
-	return s.Semaphore.Acquire(ctx, key, n)
-}
-
 func TestAnUrgentJobThatWaitsForOneCapCancelsNoFetchOfAnother(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		free, taken := &countedSlots{Semaphore: capsSlots(t, 100)}, capsSlots(t, 1)
-		_, release, err := taken.Acquire(t.Context(), "", 1)
-		require.NoError(t, err)
-		defer release()
+		var calls atomic.Int64
+		plenty, taken := capsSlots(t, 100), capsSlots(t, 1)
+		free := capsSemaphoreFunc(func(ctx context.Context, key string, n int) (<-chan struct{}, func(), error) {
+			calls.Add(1)
+			return plenty.Acquire(ctx, key, n)
+		})
+		defer capsTake(t, taken, 1)()
 		urgent := func(s string) int { return strings.Count(s, "a") }
 		s := newScenario(t, pool.Config[string]{
 			Workers: 8, Priority: urgent, Keys: pool.Keys[string]{Of: firstLetter},
@@ -79,6 +68,6 @@ func TestAnUrgentJobThatWaitsForOneCapCancelsNoFetchOfAnother(t *testing.T) {
 		s.submitTogether(scenarioJobs("b", 20)...)
 		scenarioSleep(0)
 		assert.EqualValues(t, 20, s.succeeded("b"))
-		assert.LessOrEqual(t, free.calls.Load(), int64(2*20), "one for each job, and at most one more each time for the urgent one")
+		assert.LessOrEqual(t, calls.Load(), int64(2*20), "one for each job, and at most one more each time for the urgent one")
 	})
 }
